@@ -1,0 +1,1 @@
+"""The mathematics. Nothing here opens a file, prints, or imports scikit-learn."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: data in every supported format, models and statistics."""

@@ -1,0 +1,25 @@
+"""Linear operators that act on batches of samples, each with its exact adjoint."""
+
+from rankmap.operators._base import Operator
+from rankmap.operators._blur import GaussianBlur
+from rankmap.operators._convert import as_operator
+from rankmap.operators._convolution import Convolution
+from rankmap.operators._downsample import Downsample
+from rankmap.operators._mask import Mask
+from rankmap.operators._radon import Radon
+from rankmap.operators._short_form import is_short_form, parse_operator
+from rankmap.operators._spec import describe, restore
+
+__all__ = [
+    "Convolution",
+    "Downsample",
+    "GaussianBlur",
+    "Mask",
+    "Operator",
+    "Radon",
+    "as_operator",
+    "describe",
+    "is_short_form",
+    "parse_operator",
+    "restore",
+]

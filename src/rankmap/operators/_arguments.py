@@ -1,0 +1,74 @@
+"""Checks on the arguments that several operators share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+Shape = tuple[int, ...]
+
+MOST_CHANNELS = 4
+
+
+def as_count(value: Any, name: str) -> int:
+    """Return ``value`` as a positive Python integer."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
+        raise ValueError(f"{name} must be a positive integer, not {value!r}.")
+    return int(value)
+
+
+def as_shape(shape: int | Sequence[int]) -> Shape:
+    """Return the shape of one sample as a tuple. A single length stands for a 1-D signal."""
+    lengths = list(shape) if np.iterable(shape) else [shape]
+    return tuple(as_count(length, f"each length in the shape {shape!r}") for length in lengths)
+
+
+def as_numbers(values: Any, name: str) -> np.ndarray:
+    """Return ``values`` as an array of finite floats, without a copy where it is one already."""
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufc":
+        raise TypeError(f"{name} must hold numbers, not values of type {array.dtype}.")
+    array = array.astype(working_dtype(array.dtype), copy=False)
+    if not (finite := np.isfinite(array)).all():
+        where = tuple(np.argwhere(~finite)[0].tolist())
+        raise ValueError(f"{name} holds {array[where]} at {where}. Every entry must be finite.")
+    return array
+
+
+def working_dtype(dtype: np.dtype) -> np.dtype:
+    """Return the type to compute in: single precision stays single, and the rest is double."""
+    if dtype.kind == "c":
+        return np.dtype(np.complex64 if dtype.itemsize <= 8 else np.complex128)
+    return np.dtype(np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64)
+
+
+def in_precision_of(weights: Any, batch: np.ndarray) -> Any:
+    """Return dense or sparse ``weights``, still real or complex, as precise as ``batch``."""
+    floor = np.complex64 if weights.dtype.kind == "c" else np.float32
+    return weights.astype(np.promote_types(batch.real.dtype, floor), copy=False)
+
+
+def per_axis(value: Any, shape: Shape, name: str) -> tuple[Any, ...]:
+    """Return one setting for each leading axis. A single one goes to all but the colour axis."""
+    if not np.iterable(value) or isinstance(value, str):
+        is_colour = len(shape) == 3 and shape[-1] <= MOST_CHANNELS
+        return (value,) * (len(shape) - is_colour)
+    settings = tuple(value)
+    if not 1 <= len(settings) <= len(shape):
+        raise ValueError(
+            f"{name} has {len(settings)} entries, but samples of shape {shape} have "
+            f"{len(shape)} axes. Give one number, or one for each leading axis."
+        )
+    return settings
+
+
+def format_size(shape: Shape) -> str:
+    """Return the number of values in a sample, with its shape if that says more.
+
+    >>> format_size((32, 32))
+    '1024 (32×32)'
+    """
+    size = str(np.prod(shape, dtype=int))
+    return f"{size} ({'×'.join(map(str, shape))})" if len(shape) > 1 else size

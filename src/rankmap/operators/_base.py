@@ -1,0 +1,226 @@
+"""The base class, and the operators that are made from other operators."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
+from scipy.sparse.linalg import LinearOperator
+
+from rankmap._core.memory import require_memory
+from rankmap.operators._arguments import Shape, as_shape, format_size, working_dtype
+
+# Blocks of this many values stay in cache from one step of an operator to the next.
+_BLOCK_VALUES = 2**15
+
+
+class Operator(LinearOperator):
+    """A linear map from samples of one shape to samples of another.
+
+    It is a SciPy ``LinearOperator`` on flattened samples. ``outer @ inner`` and the adjoint
+    ``.H`` are operators too, and keep the shapes.
+
+    A subclass defines ``_forward(batch)`` and, for the adjoint, ``_backward(batch)``. Each gets
+    floating-point samples along the first axis, and must leave them unchanged.
+
+    Parameters
+    ----------
+    input_shape, output_shape : tuple of int
+        The shape of one sample, before and after.
+    dtype : data type, default float64
+        Complex if the operator turns real samples into complex ones.
+    """
+
+    def __init__(
+        self,
+        input_shape: int | Sequence[int],
+        output_shape: int | Sequence[int],
+        dtype: DTypeLike = np.float64,
+    ) -> None:
+        self.input_shape = as_shape(input_shape)
+        self.output_shape = as_shape(output_shape)
+        super().__init__(np.dtype(dtype), (prod(self.output_shape), prod(self.input_shape)))
+
+    def apply(self, batch: ArrayLike) -> np.ndarray:
+        """Return ``F x`` for each sample.
+
+        Parameters
+        ----------
+        batch : array
+            Samples of shape ``(n, *input_shape)``, a single sample, or flat rows ``(n, size)``.
+
+        Returns
+        -------
+        array
+            A new array in the same form, such as ``(n, *output_shape)``. Single precision
+            stays single, and integers become float64.
+        """
+        return self._map(self._forward, batch, self.input_shape, self.output_shape)
+
+    def apply_adjoint(self, batch: ArrayLike) -> np.ndarray:
+        """Return ``Fᴴ y`` for each sample, in any of the forms that `apply` takes."""
+        return self._map(self._backward, batch, self.output_shape, self.input_shape)
+
+    def _forward(self, batch: np.ndarray) -> np.ndarray:
+        raise NotImplementedError(f"{type(self).__name__} must define _forward(batch).")
+
+    def _backward(self, batch: np.ndarray) -> np.ndarray:
+        raise TypeError(f"{type(self).__name__} has no adjoint. Define _backward(batch).")
+
+    def _parameters(self) -> dict[str, Any]:
+        """Return the arguments that build this operator again."""
+        return {"input_shape": self.input_shape, "output_shape": self.output_shape}
+
+    def _block_rows(self) -> int:
+        """Return how many samples to work on at a time."""
+        return max(1, _BLOCK_VALUES // max(self.shape))
+
+    def _map(
+        self,
+        step: Callable[[np.ndarray], np.ndarray],
+        batch: ArrayLike,
+        source: Shape,
+        target: Shape,
+    ) -> np.ndarray:
+        values = np.asarray(batch)
+        if values.dtype.kind not in "biufc":
+            raise TypeError(f"operators take dense arrays of numbers, not of type {values.dtype}.")
+        shape = _result_shape(values.shape, source, target)
+        samples = values.reshape(-1, *source)
+        working = working_dtype(values.dtype)
+        dtype = np.promote_types(working, np.complex64) if self.dtype.kind == "c" else working
+        require_memory(prod(shape) * dtype.itemsize, "The operator's output", "Pass fewer samples.")
+
+        result = np.empty((len(samples), *target), dtype)
+        rows = self._block_rows()
+        for start in range(0, len(samples), rows):
+            block = np.ascontiguousarray(samples[start : start + rows], working)
+            result[start : start + rows] = step(block).reshape(-1, *target)
+        return result.reshape(shape)
+
+    def _matmat(self, columns: np.ndarray) -> np.ndarray:
+        return self.apply(np.asarray(columns).T).reshape(-1, self.shape[0]).T
+
+    def _rmatmat(self, columns: np.ndarray) -> np.ndarray:
+        return self.apply_adjoint(np.asarray(columns).T).reshape(-1, self.shape[1]).T
+
+    def _adjoint(self) -> Operator:
+        return Adjoint(self)
+
+    def _transpose(self) -> LinearOperator:
+        if self.dtype.kind == "c":
+            return super()._transpose()  # type: ignore[misc]
+        return self._adjoint()
+
+    def dot(self, x: Any) -> Any:
+        """Return the product with an operator, a number, a flat sample or columns of them."""
+        return Composed(self, x) if isinstance(x, Operator) else super().dot(x)
+
+    def __repr__(self) -> str:
+        arguments = (f"{name}={_brief(value)}" for name, value in self._parameters().items())
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+class Composed(Operator):
+    """``outer @ inner``: first ``inner``, then ``outer``."""
+
+    def __init__(self, outer: Operator, inner: Operator) -> None:
+        if not same_layout(inner.output_shape, outer.input_shape):
+            raise ValueError(
+                f"{outer!r} takes {format_size(outer.input_shape)} values per sample, but "
+                f"{inner!r} gives {format_size(inner.output_shape)}. In `outer @ inner`, "
+                f"build the outer operator for shape {inner.output_shape}."
+            )
+        dtype = np.promote_types(outer.dtype, inner.dtype)
+        super().__init__(inner.input_shape, outer.output_shape, dtype)
+        self.outer, self.inner = outer, inner
+
+    def _forward(self, batch: np.ndarray) -> np.ndarray:
+        return self.outer.apply(self.inner.apply(batch).reshape(len(batch), -1))
+
+    def _backward(self, batch: np.ndarray) -> np.ndarray:
+        return self.inner.apply_adjoint(self.outer.apply_adjoint(batch).reshape(len(batch), -1))
+
+    def _block_rows(self) -> int:
+        return max(self.outer._block_rows(), self.inner._block_rows())
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"outer": self.outer, "inner": self.inner}
+
+    def __repr__(self) -> str:
+        return f"{self.outer!r} @ {self.inner!r}"
+
+
+class Adjoint(Operator):
+    """``operator.H``: the conjugate transpose."""
+
+    def __init__(self, operator: Operator) -> None:
+        super().__init__(operator.output_shape, operator.input_shape, operator.dtype)
+        self.operator = operator
+
+    def _forward(self, batch: np.ndarray) -> np.ndarray:
+        return self.operator._backward(batch)
+
+    def _backward(self, batch: np.ndarray) -> np.ndarray:
+        return self.operator._forward(batch)
+
+    def _block_rows(self) -> int:
+        return self.operator._block_rows()
+
+    def _adjoint(self) -> Operator:
+        return self.operator
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"operator": self.operator}
+
+
+class Reshaped(Operator):
+    """An operator whose samples hold the same values, in the same order, in other shapes."""
+
+    def __init__(self, operator: Operator, input_shape: Shape, output_shape: Shape) -> None:
+        super().__init__(input_shape, output_shape, operator.dtype)
+        if self.shape != operator.shape:
+            raise ValueError(f"{operator!r} cannot map shape {input_shape} to {output_shape}.")
+        self.operator = operator
+
+    def _forward(self, batch: np.ndarray) -> np.ndarray:
+        return self.operator._forward(batch.reshape(-1, *self.operator.input_shape))
+
+    def _backward(self, batch: np.ndarray) -> np.ndarray:
+        return self.operator._backward(batch.reshape(-1, *self.operator.output_shape))
+
+    def _block_rows(self) -> int:
+        return self.operator._block_rows()
+
+    def _parameters(self) -> dict[str, Any]:
+        return {"operator": self.operator, **super()._parameters()}
+
+
+def same_layout(first: Shape, second: Shape) -> bool:
+    """Return whether two shapes differ only by flattening, or by axes of length 1."""
+    first, second = (tuple(n for n in shape if n != 1) for shape in (first, second))
+    return first == second or (prod(first) == prod(second) and 1 in (len(first), len(second)))
+
+
+def _result_shape(given: Shape, source: Shape, target: Shape) -> Shape:
+    if given and given[1:] == source:
+        return (given[0], *target)
+    if given[1:] == (prod(source),):
+        return (given[0], prod(target))
+    if given == source:
+        return target
+    if given == (prod(source),):
+        return (prod(target),)
+    raise ValueError(
+        f"operator takes samples of shape {source}, but got an array of shape {given}. Pass "
+        f"one sample, a batch with samples along the first axis, or rows of {prod(source)} values."
+    )
+
+
+def _brief(value: Any) -> str:
+    if getattr(value, "ndim", 0) and not isinstance(value, Operator):
+        return f"<{'×'.join(map(str, value.shape))} {type(value).__name__}>"
+    return repr(value)

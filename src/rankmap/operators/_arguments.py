@@ -37,6 +37,14 @@ def as_numbers(values: Any, name: str) -> np.ndarray:
     return array
 
 
+def as_positions(values: Any, name: str) -> np.ndarray:
+    """Return ``values`` as a new array of finite, real float64."""
+    array = as_numbers(values, name)
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} must be real, not complex.")
+    return array.astype(np.float64)
+
+
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """Return the type to compute in: single precision stays single, and the rest is double."""
     if dtype.kind == "c":
@@ -52,6 +60,8 @@ def in_precision_of(weights: Any, batch: np.ndarray) -> Any:
 
 def per_axis(value: Any, shape: Shape, name: str) -> tuple[Any, ...]:
     """Return one setting for each leading axis. A single one goes to all but the colour axis."""
+    if not shape:
+        raise ValueError("this operator needs samples with at least one axis, not single numbers.")
     if not np.iterable(value) or isinstance(value, str):
         is_colour = len(shape) == 3 and shape[-1] <= MOST_CHANNELS
         return (value,) * (len(shape) - is_colour)

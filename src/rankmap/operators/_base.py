@@ -42,7 +42,8 @@ class Operator(LinearOperator):
     ) -> None:
         self.input_shape = as_shape(input_shape)
         self.output_shape = as_shape(output_shape)
-        super().__init__(np.dtype(dtype), (prod(self.output_shape), prod(self.input_shape)))
+        shape = (prod(self.output_shape), prod(self.input_shape))
+        super().__init__(np.dtype(dtype), shape)  # type: ignore[call-arg]
 
     def apply(self, batch: ArrayLike) -> np.ndarray:
         """Return ``F x`` for each sample.
@@ -51,6 +52,7 @@ class Operator(LinearOperator):
         ----------
         batch : array
             Samples of shape ``(n, *input_shape)``, a single sample, or flat rows ``(n, size)``.
+            Rows of 1-D samples count as the first form.
 
         Returns
         -------

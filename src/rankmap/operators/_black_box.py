@@ -14,7 +14,7 @@ from rankmap.operators._base import Operator
 # Loose enough for a function that computes in single precision.
 _TOLERANCE = 1e-4
 # Large values meet any clipping, and small ones any threshold or rounding.
-_SCALES = (2.0**-30, 2.0**30)
+_SCALES = (2.0**-30, -(2.0**-30), 2.0**30, -(2.0**30))
 
 
 class Function(Operator):
@@ -95,18 +95,20 @@ def probe(function: Callable[[np.ndarray], Any], shape: Shape, unit: complex = 1
         )
 
     weight = -0.75 * unit
-    trials = [(_respond(function, x + weight * y), at_x + weight * at_y)]
-    for scale in _SCALES:
-        trials += [(_respond(function, signed * x) / signed, at_x) for signed in (scale, -scale)]
+    combined = _respond(function, x + weight * y)
+    scaled = [_respond(function, scale * x) / scale for scale in _SCALES]
     allowed = _TOLERANCE * max(abs(at_x).max(), abs(at_y).max())
-    for found, expected in trials:
-        if found.shape != expected.shape or abs(found - expected).max() > allowed:
-            cure = (
-                "Remove any clipping, rounding, absolute value or other nonlinear step."
-                if unit == 1
-                else "With complex samples, it must not conjugate or drop the imaginary part."
-            )
-            raise ValueError(f"operator is not linear: f(ax + by) is not a f(x) + b f(y). {cure}")
+    if (
+        any(response.shape != at_x.shape for response in (at_y, combined, *scaled))
+        or abs(combined - at_x - weight * at_y).max() > allowed
+        or any(abs(response - at_x).max() > allowed for response in scaled)
+    ):
+        cure = (
+            "Remove any clipping, rounding, absolute value or other nonlinear step."
+            if unit == 1
+            else "With complex samples, it must not conjugate or drop the imaginary part."
+        )
+        raise ValueError(f"operator is not linear: f(ax + by) is not a f(x) + b f(y). {cure}")
     return at_x
 
 

@@ -60,7 +60,7 @@ class Convolution(Operator):
                 f"a kernel of shape {kernel.shape} cannot act on samples of shape {shape}. "
                 f"It needs at least one entry, and from 1 to {len(shape)} axes."
             )
-        if mode not in _PAD_MODES:
+        if not isinstance(mode, str) or mode not in _PAD_MODES:
             raise ValueError(f"mode must be one of {', '.join(_PAD_MODES)}, not {mode!r}.")
         require_memory(
             32 * prod(n + taps for n, taps in zip(shape, kernel.shape, strict=False)),

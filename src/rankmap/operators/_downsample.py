@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
+from rankmap._core.memory import require_memory
 from rankmap.operators._arguments import as_count, as_shape, per_axis
 from rankmap.operators._separable import Separable
 
@@ -42,6 +43,7 @@ class Downsample(Separable):
         factors = tuple(as_count(each, "factor") for each in per_axis(factor, shape, "factor"))
         if method not in ("mean", "first"):
             raise ValueError(f"method must be 'mean' or 'first', not {method!r}.")
+        require_memory(100 * sum(shape), f"Downsampling shape {shape}", "Use smaller samples.")
         pairs = zip(shape, factors, strict=False)
         super().__init__(shape, [_pooling(n, min(width, n), method) for n, width in pairs])
         self.factor = factors if np.iterable(factor) else factors[0]

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankmap.operators._arguments import as_shape
 from rankmap.operators._base import Operator
 
 

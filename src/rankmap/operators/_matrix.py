@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from rankmap.operators._arguments import Shape, as_numbers, in_precision_of, working_dtype
+from rankmap.operators._arguments import as_numbers, in_precision_of, working_dtype
 from rankmap.operators._base import Operator
 
 
@@ -49,7 +49,7 @@ def _as_sparse(matrix: Any) -> sparse.csr_array:
     if not np.isfinite(matrix.data).all():
         entries = matrix.tocoo()
         first = np.isfinite(entries.data).argmin()
-        where: Shape = (int(entries.row[first]), int(entries.col[first]))
+        where = (int(entries.row[first]), int(entries.col[first]))
         raise ValueError(
             f"operator holds {entries.data[first]} at {where}. Every entry must be finite."
         )

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rankmap._core.memory import require_memory
-from rankmap.operators._arguments import as_count, as_numbers, as_shape
+from rankmap.operators._arguments import as_count, as_positions, as_shape
 from rankmap.operators._base import Operator
 from rankmap.operators._matrix import Matrix
 
@@ -98,10 +98,10 @@ class Radon(Operator):
 def _count_or_positions(value: Any, name: str) -> int | np.ndarray:
     if np.ndim(value) == 0:
         return as_count(value, f"the number of {name}")
-    positions = as_numbers(value, name)
-    if positions.ndim != 1 or positions.size == 0 or positions.dtype.kind == "c":
-        raise ValueError(f"{name} must be a count, or a 1-D array of at least one real position.")
-    return positions.astype(np.float64)
+    positions = as_positions(value, name)
+    if positions.ndim != 1 or positions.size == 0:
+        raise ValueError(f"{name} must be a count, or a 1-D array of at least one position.")
+    return positions
 
 
 def _by_channel(product: Any, batch: np.ndarray) -> np.ndarray:

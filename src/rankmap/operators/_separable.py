@@ -24,7 +24,8 @@ class Separable(Operator):
         lengths = tuple(matrix.shape[0] for matrix in matrices)
         dtype = np.result_type(np.float64, *(matrix.dtype for matrix in matrices))
         super().__init__(shape, lengths + shape[len(matrices) :], dtype)
-        self._steps, self._adjoint_steps = [], []
+        self._steps: list[_AxisProduct] = []
+        self._adjoint_steps: list[_AxisProduct] = []
         for axis, matrix in enumerate(matrices):
             after = prod(shape[axis + 1 :])
             self._steps.append(_AxisProduct(matrix, after))
@@ -56,8 +57,7 @@ class _AxisProduct:
         outputs, inputs = self.matrix.shape
         lines = batch.reshape(-1, inputs, self.stride)
         if not self.tiles:
-            columns = lines.swapaxes(0, 1).reshape(inputs, -1)
-            product = in_precision_of(self.matrix, batch) @ columns
+            product = in_precision_of(self.matrix, batch) @ lines.swapaxes(0, 1).reshape(inputs, -1)
             return product.reshape(outputs, -1, self.stride).swapaxes(0, 1)
 
         dtype = np.promote_types(batch.dtype, in_precision_of(self.tiles[0][2], batch).dtype)

@@ -1,0 +1,97 @@
+"""Excel and OpenDocument workbooks."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, time
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile, is_zipfile
+
+from rankmap._core.memory import require_memory
+from rankmap._io.dataset import Dataset
+from rankmap._io.errors import Refusal
+from rankmap._io.formats.arrays import choose
+from rankmap._io.output import KEY, Output
+from rankmap._io.tables.cells import filled_rows, from_rows
+from rankmap._io.tables.layout import HEADER_KEYS
+from rankmap._io.tables.sheet import lay_out
+
+_MOST_ROWS, _MOST_COLUMNS = 2**20, 2**14
+_BYTES_PER_CELL = 200
+
+
+def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
+    from python_calamine import CalamineWorkbook, PasswordError
+
+    _require_room(path)
+    try:
+        workbook = CalamineWorkbook.from_path(path)
+    except PasswordError:
+        raise Refusal("it is protected by a password. Save a copy without one.") from None
+    with workbook:
+        has_header = None
+        if key is not None and key not in workbook.sheet_names:
+            name, _, last = key.rpartition(":")
+            if last in HEADER_KEYS:
+                key, has_header = name or None, HEADER_KEYS[last]
+        names = [key] if key in workbook.sheet_names else workbook.sheet_names
+        sheets = {name: workbook.get_sheet_by_name(name) for name in names if name}
+        shapes = {
+            name: (sheet.height, sheet.width) for name, sheet in sheets.items() if sheet.height
+        }
+        sheet = sheets[choose(shapes, key, "sheet")]
+        cells = enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1)
+        rows = list(filled_rows((number, [*map(_text, row)]) for number, row in cells))
+    if not rows:
+        raise Refusal("its cells are empty. If they hold formulas, open and save it in Excel.")
+    return from_rows(rows, has_header, samples_last=samples_last)
+
+
+def _require_room(path: Path) -> None:
+    """Check the extent that each sheet declares: the library allocates all of it at once."""
+    if not is_zipfile(path):
+        return
+    with ZipFile(path) as archive:
+        for name in archive.namelist():
+            if not name.startswith("xl/worksheets/"):
+                continue
+            with archive.open(name) as file:
+                extent = re.search(rb'dimension ref="\w+:([A-Z]+)(\d+)"', file.read(4096))
+            if extent:
+                width = sum((letter - 64) * 26**k for k, letter in enumerate(extent[1][::-1]))
+                corner = (extent[1] + extent[2]).decode()
+                require_memory(
+                    width * int(extent[2]) * _BYTES_PER_CELL,
+                    f"reading {path}, with cells up to {corner},",
+                    "Delete any stray cells far from the table, or save it as CSV.",
+                )
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, datetime) and value.time() == time():
+        value = value.date()
+    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def write(path: Path, output: Output) -> None:
+    from xlsxwriter import Workbook
+
+    sheet = lay_out(output)
+    if sheet.height + sheet.has_header > _MOST_ROWS or len(sheet.names) > _MOST_COLUMNS:
+        raise Refusal(
+            f"a worksheet has at most {_MOST_ROWS:,} rows and {_MOST_COLUMNS:,} columns, and this "
+            f"needs {sheet.height + sheet.has_header:,} and {len(sheet.names):,}. Write .csv."
+        )
+    options = {"constant_memory": True, "nan_inf_to_errors": True, "tmpdir": path.parent}
+    with Workbook(path, options | {"use_zip64": True}) as workbook:
+        page, row = workbook.add_worksheet(KEY), int(sheet.has_header)
+        # write_string never makes a formula or a link of its text.
+        for place, name in enumerate(sheet.names if sheet.has_header else ()):
+            page.write_string(0, place, name)
+        for labels, block in sheet.blocks():
+            for within, values in enumerate(block):
+                for place, cells in enumerate(labels):
+                    page.write_string(row, place, cells[within])
+                page.write_row(row, len(labels), values.tolist())
+                row += 1

@@ -93,9 +93,15 @@ def _plain(name: str) -> str | float:
 
 def _identifiers(data: Dataset) -> Mapping[str, Sequence[str]]:
     if data.files is None:
-        return data.labels
+        return {name: _unpadded(cells) for name, cells in data.labels.items()}
     stems = [name.rpartition(".")[0] for name in data.files]
-    return {"file stem": stems, "file name": data.files}
+    return {"file stem": _unpadded(stems), "file name": data.files}
+
+
+def _unpadded(cells: Sequence[str]) -> Sequence[str]:
+    """Drop leading zeros, as spreadsheets do, unless they tell samples apart."""
+    short = [cell.lstrip("0") or "0" if cell.isdecimal() else cell for cell in cells]
+    return short if len(set(short)) == len(set(cells)) else cells
 
 
 def _shared_keys(inputs: Dataset, targets: Dataset) -> list[tuple[Sequence[str], ...]]:

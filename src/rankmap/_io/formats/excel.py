@@ -15,6 +15,7 @@ from rankmap._io.formats.arrays import choose
 from rankmap._io.output import KEY, Output
 from rankmap._io.tables.cells import filled_rows, from_rows
 from rankmap._io.tables.layout import HEADER_KEYS
+from rankmap._io.tables.numbers import is_number
 from rankmap._io.tables.sheet import lay_out
 
 _MOST_ROWS, _MOST_COLUMNS = 2**20, 2**14
@@ -36,15 +37,15 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
             if last in HEADER_KEYS:
                 key, has_header = name or None, HEADER_KEYS[last]
         names = [key] if key in workbook.sheet_names else workbook.sheet_names
-        sheets = {name: workbook.get_sheet_by_name(name) for name in names if name}
-        shapes = {
-            name: (sheet.height, sheet.width) for name, sheet in sheets.items() if sheet.height
+        sheets = {
+            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
+            for name in names
+            if name
         }
+        shapes = {name: (s.height, s.width) for name, s in sheets.items() if _has_numbers(s)}
         sheet = sheets[choose(shapes, key, "sheet")]
         cells = enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1)
         rows = list(filled_rows((number, [*map(_text, row)]) for number, row in cells))
-    if not rows:
-        raise Refusal("its cells are empty. If they hold formulas, open and save it in Excel.")
     return from_rows(rows, has_header, samples_last=samples_last)
 
 
@@ -66,6 +67,11 @@ def _require_room(path: Path) -> None:
                     f"reading {path}, with cells up to {corner},",
                     "Delete any stray cells far from the table, or save it as CSV.",
                 )
+
+
+def _has_numbers(sheet: Any) -> bool:
+    rows = sheet.iter_rows() if sheet.height else ()
+    return any(is_number(_text(value).strip()) for row in rows for value in row)
 
 
 def _text(value: Any) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from scipy.io import loadmat, savemat, whosmat
 from scipy.io.matlab import matfile_version
 from scipy.sparse import issparse

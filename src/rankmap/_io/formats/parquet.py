@@ -36,7 +36,9 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
             index.append(len(columns))
             names.append(str(level["name"] or ""))
             columns.append(pa.chunked_array([labels]))
-    return to_dataset(names, columns, lambda row: row + 1, samples_last=samples_last, index=index)
+    return to_dataset(
+        names, columns, lambda row: row + 1, samples_last=samples_last, index=index, dtype=None
+    )
 
 
 def _simple(name: str, cells: Any) -> Any:

@@ -10,7 +10,7 @@ import pyarrow as pa
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
 from rankmap._io.tables.columns import to_dataset
-from rankmap._io.tables.layout import HEAD, Row, find_layout
+from rankmap._io.tables.layout import Row, find_layout, take_head
 
 
 def filled_rows(rows: Iterable[Row]) -> Iterator[Row]:
@@ -24,7 +24,7 @@ def from_rows(
     rows: list[Row], has_header: bool | None, *, samples_last: bool, doubtful: str = ","
 ) -> Dataset:
     """Return the samples in rows that are not blank, and may differ in length."""
-    names, start = find_layout(rows[:HEAD], has_header)
+    names, start = find_layout(take_head(rows), has_header)
     body = rows[start:]
     if not body:
         raise Refusal("it has no rows of numbers.")

@@ -52,12 +52,14 @@ def to_dataset(
     *,
     samples_last: bool,
     doubtful: str = ",",
+    mark: str | None = None,
     index: Sequence[int] = (),
+    dtype: Any = np.float64,
 ) -> Dataset:
     """Return the samples in Arrow columns of text or numbers.
 
-    ``row_number`` gives a row's number in the file, ``doubtful`` is as for `decimal_mark`, and
-    ``index`` lists the columns that are known to be labels.
+    ``row_number`` gives a row's number in the file, ``doubtful`` is as for `decimal_mark`,
+    ``mark`` is the decimal mark if that is known, and ``index`` lists the known label columns.
     """
     if not len(columns[0]):
         raise Refusal("it has no rows of numbers.")
@@ -67,7 +69,7 @@ def to_dataset(
     text = [
         columns[j] for j in kept if j not in {*index} and j not in named and _is_text(columns[j])
     ]
-    mark = decimal_mark(text, doubtful)
+    mark = mark or decimal_mark(text, doubtful)
     numbers: dict[int, np.ndarray] = {}
     labels: dict[int, tuple[str, ...]] = {}
     for j in kept:
@@ -88,7 +90,7 @@ def to_dataset(
         raise Refusal(
             f"it has no column of numbers, only labels: {some([titles[j] for j in kept])}."
         )
-    table = np.stack(list(numbers.values()))
+    table = np.stack(list(numbers.values()), dtype=dtype)
     count = _count_before_totals(table, [columns[j] for j in labels], row_number)
     if not (finite := np.isfinite(table[:, :count])).all():
         row = int(finite.all(axis=0).argmin())
@@ -134,13 +136,13 @@ def _names_a_label(titles: list[str], place: int, samples_last: bool) -> bool:
 
 
 def _is_label(cells: Any, values: np.ndarray, title: str, is_named_so: bool) -> bool:
+    if not (is_named_so or _is_text(cells)):
+        return False
     is_number = np.isfinite(values)
     known = values if is_number.all() else values[is_number]
     is_whole = not (known[:64] % 1).any() and (not is_named_so or not (known % 1).any())
     if is_named_so:  # With fractions, "ID" is an inner diameter and "index" a refractive one.
-        return is_whole or not is_number.all() or not title or bool(_TIME_NAME.fullmatch(title))
-    if not _is_text(cells):
-        return False
+        return is_whole or is_number.mean() < 0.5 or not title or bool(_TIME_NAME.fullmatch(title))
     if known.size:
         # Codes such as 007 are all of one length; a lone 07 among numbers is a number.
         padded = (
@@ -192,7 +194,7 @@ def _bad_cell(place: str, cell: Any, mark: str) -> str:
     text = "" if cell is None else str(cell).strip()
     if MISSING.fullmatch(text):
         found = f"holds {text!r}" if text else "is empty"
-        return f"{place} {found}. Fill in the missing value, or delete its row or column."
+        return f"{place} {found}. Fill in a number, or delete the row if it is not a sample."
     return (
         f"{place} holds {text!r}, which is not a number like -12{mark}5. Correct it, or delete "
         "the row if it holds units or notes. If the column holds labels, end its name with ' id'."

@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 
 from rankmap._io.errors import Refusal
 
-MISSING = re.compile(r"|[-–—?.]+|[-+]?(nan|inf|infinity)|n/?a|null|none|#[A-Z/0]+[!?]?", re.I)
+MISSING = re.compile(
+    r"|[-–—?.]+|[-+]?(nan|inf|infinity)|n/a|(?-i:NA|na)|null|none|#[A-Z/0]+[!?]?", re.I
+)
 _SIGN, _EXPONENT, _SPACES = "[-+−]?", "([eE][-+−]?[0-9]+)?", " \u00a0\u202f\u2009'’"
 _OTHER = {".": ",", ",": "."}
 _PROBE = 64
@@ -33,6 +35,11 @@ def is_number(cell: str) -> bool:
     return _ANY_NUMBER.fullmatch(cell) is not None
 
 
+def plain_pattern(mark: str | None) -> str:
+    """Return the pattern of numbers with no grouping or leading zero; whole ones if no mark."""
+    return "-?(0|[1-9][0-9]*)" + (f"([{mark}][0-9]*)?([eE][-+]?[0-9]+)?" if mark else "")
+
+
 def matches(column: Any, pattern: str) -> np.ndarray:
     """Return which cells of a column of text match ``pattern`` whole."""
     found = pc.match_substring_regex(column, f"^\\s*({pattern})\\s*$")
@@ -45,13 +52,14 @@ def decimal_mark(columns: Sequence[Any], doubtful: str) -> str:
     ``doubtful`` lists the marks that could be grouping thousands instead. If only cells like
     1,234 have such a mark, the table is refused.
     """
-    head = pa.chunked_array([part for cells in columns for part in cells[:_PROBE].chunks], "string")
-    if mark := _evident_mark(head):
+    probes = [part for cells in columns[:_PROBE] for part in cells[:_PROBE].chunks]
+    head = pa.chunked_array(probes, "string")
+    if mark := evident_mark(head):
         return mark
     whole = pa.chunked_array([part for cells in columns for part in cells.chunks], "string")
     for mark in doubtful:
         if pc.any(pc.match_substring(whole, mark)).as_py():
-            if evident := _evident_mark(whole):
+            if evident := evident_mark(whole):
                 return evident
             unclear = matches(whole, f"{_SIGN}[0-9]+[{mark}][0-9]+")
             if unclear.any():
@@ -64,7 +72,8 @@ def decimal_mark(columns: Sequence[Any], doubtful: str) -> str:
     return "."
 
 
-def _evident_mark(cells: Any) -> str | None:
+def evident_mark(cells: Any) -> str | None:
+    """Return the decimal mark of most cells that can be read in only one way, if any can."""
     point, comma = matches(cells, _NUMBER["."]), matches(cells, _NUMBER[","])
     points, commas = np.sum(point & ~comma), np.sum(comma & ~point)
     return None if points == commas == 0 else "." if points >= commas else ","

@@ -1,0 +1,144 @@
+"""Running samples through a map: in blocks, on threads, lazily, or on their own device."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from rankmap._core import arrays
+from rankmap._core.arrays import AnyArray, Array, Shape
+from rankmap._core.memory import require_memory
+from rankmap._core.samples import Samples
+from rankmap._core.threads import Advance, over_ranges
+
+RowFunction: TypeAlias = Callable[[AnyArray, Any], AnyArray]
+"""Maps flat rows to flat rows, and may use its second argument for the result."""
+
+
+class NotFiniteError(ValueError):
+    """A row function met NaN or infinity. The caller knows which samples those rows were."""
+
+
+def require_finite(values: AnyArray) -> None:
+    xp = arrays.namespace(values)
+    if not bool(xp.all(xp.isfinite(values))):
+        raise NotFiniteError("the result overflows. Scale the samples down, or pass float64.")
+
+
+def map_samples(
+    function: RowFunction, samples: Samples, shape: Shape, dtype: Any, *, task: str, height: int
+) -> AnyArray:
+    """Return ``function`` of every sample, in blocks of ``height``, as the samples' array type."""
+    values = samples.values
+    if arrays.is_dask(values):
+        from rankmap._core.cluster import map_blocks
+
+        each = partial(map_samples, function, shape=shape, dtype=dtype, task=task, height=height)
+        return map_blocks(each, samples, shape, dtype)
+
+    def on_block(start: int, stop: int, out: Array | None) -> AnyArray:
+        rows = samples.rows(start, stop)
+        try:
+            with np.errstate(invalid="ignore", over="ignore"):
+                return function(rows, out)
+        except NotFiniteError:
+            samples.refuse_nonfinite(rows, start)
+            raise
+
+    count, size = len(samples), math.prod(shape)
+    if arrays.is_on_device(values):
+        xp, step = arrays.namespace(values), 16 * height
+        blocks = [on_block(at, min(at + step, count), None) for at in range(0, count, step)]
+        return xp.reshape(xp.astype(xp.concat(blocks), dtype, copy=False), (count, *shape))
+
+    require_memory(
+        count * size * np.dtype(dtype).itemsize,
+        f"the result for {count} samples",
+        "Work on slices, pass a Dask array, or use the command `rankmap apply`.",
+    )
+    result = np.empty((count, size), dtype)
+
+    def on_range(rows: range, advance: Advance) -> None:
+        for start in range(rows.start, rows.stop, height):
+            stop = min(start + height, rows.stop)
+            out = result[start:stop]
+            if (block := on_block(start, stop, out)) is not out:
+                out[...] = block
+            advance(stop - start)
+
+    over_ranges(on_range, count, grain=2 * height, task=task)
+    return result.reshape(count, *shape)
+
+
+class _Plan(NamedTuple):
+    dtype: Any
+    shift: Array | None
+    matrices: list[AnyArray]
+    bias: AnyArray
+
+
+@dataclass(eq=False)
+class Chain:
+    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices."""
+
+    origin: Array
+    matrices: list[Array]
+    end: Array
+    _plans: dict[Any, _Plan] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Two thin products are the cheaper at low rank, and one dense product at high rank.
+        size = len(self.origin) * len(self.end)
+        if len(self.matrices) > 1 and sum(matrix.size for matrix in self.matrices) >= size:
+            self.matrices = [self.matrices[0] @ self.matrices[1]]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chain, (self.origin, self.matrices, self.end)
+
+    def result_type(self, values: AnyArray) -> Any:
+        """Return single precision for single precision, and double for everything else."""
+        complex_ = any(map(arrays.is_complex, (values, self.origin, self.end, *self.matrices)))
+        xp = arrays.namespace(values)
+        return arrays.float_type(xp, complex_=complex_, single=arrays.is_single(values))
+
+    def _plan(self, rows: AnyArray) -> _Plan:
+        """Return the map in the type, and on the device, of ``rows``."""
+        key = rows.dtype if type(rows) is np.ndarray else (arrays.place(rows), str(rows.dtype))
+        if key not in self._plans:
+            dtype, shift = self.result_type(rows), None
+            if arrays.is_on_device(rows):  # A GPU may round float32 products to fewer bits.
+                dtype = arrays.namespace(rows).result_type(dtype, arrays.namespace(rows).float64)
+            elif arrays.is_single(rows):  # An offset would swamp the few digits there are.
+                shift = self.origin.astype(dtype)
+            moved = -self.origin if shift is None else shift - self.origin
+            for matrix in self.matrices:
+                moved = moved @ matrix
+            *matrices, bias = (
+                arrays.beside(part, rows, dtype) for part in (*self.matrices, moved + self.end)
+            )
+            self._plans[key] = _Plan(dtype, shift, matrices, bias)
+        return self._plans[key]
+
+    def on_rows(self, rows: AnyArray, out: Array | None = None) -> AnyArray:
+        dtype, shift, matrices, bias = self._plan(rows)
+        if shift is not None:
+            rows = rows - shift
+        elif rows.dtype != dtype:
+            rows = arrays.namespace(rows).astype(rows, dtype)
+        # NaN and infinity spread to every code, so checking those checks the inputs for less.
+        codes = rows @ matrices[0] if len(matrices) > 1 else rows
+        require_finite(codes if codes.shape[1] else rows)
+        result = codes @ matrices[-1] if out is None else np.matmul(codes, matrices[-1], out=out)
+        result += bias
+        return result
+
+    def __call__(self, samples: Samples, shape: Shape, task: str) -> AnyArray:
+        widest = max(len(self.origin), len(self.end))
+        height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
+        dtype = self.result_type(samples.values)
+        return map_samples(self.on_rows, samples, shape, dtype, task=task, height=height)

@@ -1,0 +1,131 @@
+"""The calls that differ between array libraries.
+
+Samples are summarised and mapped where they live. Statistics and models, which are small, are
+NumPy arrays.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import array_api_compat
+import numpy as np
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+AnyArray: TypeAlias = Any
+"""An array of NumPy, torch, CuPy or another library that follows the array API."""
+Shape: TypeAlias = tuple[int, ...]
+
+
+def is_dask(values: object) -> bool:
+    return not isinstance(values, np.ndarray) and array_api_compat.is_dask_array(values)
+
+
+def is_on_device(values: object) -> bool:
+    """Say whether another array library than NumPy does this array's arithmetic."""
+    if isinstance(values, np.ndarray | np.generic):
+        return False
+    return array_api_compat.is_array_api_obj(values) and not is_dask(values)
+
+
+def is_sparse(values: object) -> bool:
+    sparse = sys.modules.get("scipy.sparse")
+    return sparse is not None and sparse.issparse(values)
+
+
+def is_frame(values: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, pandas.DataFrame)
+
+
+def namespace(values: AnyArray) -> Any:
+    return array_api_compat.array_namespace(values) if is_on_device(values) else np
+
+
+def is_complex(values: AnyArray) -> bool:
+    if isinstance(values.dtype, np.dtype):
+        return values.dtype.kind == "c"
+    return bool(namespace(values).isdtype(values.dtype, "complex floating"))
+
+
+def is_single(values: AnyArray) -> bool:
+    xp = namespace(values)
+    return values.dtype in (xp.float32, xp.complex64)
+
+
+def float_type(xp: Any, *, complex_: bool, single: bool = False) -> Any:
+    if single:
+        return xp.complex64 if complex_ else xp.float32
+    return xp.complex128 if complex_ else xp.float64
+
+
+def untracked(values: AnyArray) -> AnyArray:
+    """Return the array without a record for automatic differentiation."""
+    return values.detach() if array_api_compat.is_torch_array(values) else values
+
+
+def to_numpy(values: AnyArray) -> Array:
+    if not is_on_device(values):
+        return np.asarray(values)
+    if array_api_compat.is_torch_array(values):
+        return values.numpy(force=True)
+    if array_api_compat.is_cupy_array(values):
+        return values.get()
+    return np.from_dlpack(values, device="cpu")
+
+
+def beside(values: Array, other: AnyArray, dtype: Any = None) -> AnyArray:
+    """Return ``values`` in the library, and on the device, of ``other``."""
+    if not is_on_device(other):
+        return np.asarray(values, dtype)
+    device = array_api_compat.device(other)
+    # A fresh copy, because torch takes neither read-only memory nor negative strides.
+    return namespace(other).asarray(np.array(values), dtype=dtype, device=device)
+
+
+def place(values: AnyArray) -> str:
+    """Return a key that names the array's library and device."""
+    if not is_on_device(values):
+        return "numpy"
+    return f"{namespace(values).__name__} {array_api_compat.device(values)}"
+
+
+def adjoint(matrix: AnyArray) -> AnyArray:
+    """Return the conjugate transpose: a view where the matrix is real, so BLAS sees symmetry."""
+    return namespace(matrix).conj(matrix).T if is_complex(matrix) else matrix.T
+
+
+def squares(values: AnyArray) -> AnyArray:
+    return namespace(values).abs(values) ** 2 if is_complex(values) else values * values
+
+
+def column_squares(rows: AnyArray) -> AnyArray:
+    """Return the squared norm of each column."""
+    if not isinstance(rows, np.ndarray):
+        return namespace(rows).sum(squares(rows), axis=0)
+    if is_complex(rows):
+        return column_squares(rows.real) + column_squares(rows.imag)
+    return np.einsum("ij,ij->j", rows, rows)
+
+
+def shifted(parts: Sequence[AnyArray], shift: Array, out: Array | None = None) -> AnyArray:
+    """Return the parts side by side, minus ``shift``, in the type of ``shift``."""
+    if is_on_device(parts[0]):
+        xp, origin = namespace(parts[0]), beside(shift, parts[0])
+        return xp.concat([xp.astype(part, origin.dtype) for part in parts], axis=1) - origin
+    rows = np.empty((len(parts[0]), len(shift)), shift.dtype) if out is None else out
+    start = 0
+    for part in parts:
+        columns = slice(start, start := start + part.shape[1])
+        np.subtract(part, shift[columns], out=rows[:, columns], casting="same_kind")
+    return rows
+
+
+def repeated(sample: Array, like: AnyArray) -> AnyArray:
+    """Return the real ``sample`` once for each sample of ``like``, as the same kind of array."""
+    xp = namespace(like)
+    dtype = float_type(xp, complex_=False, single=is_single(like))
+    zeros = xp.zeros_like(like, dtype=dtype)
+    return zeros + beside(sample, like, dtype)

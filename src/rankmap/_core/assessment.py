@@ -1,0 +1,174 @@
+"""What a fit knows about its own errors. Each part is worked out when it is first asked for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._core.arrays import Array, column_squares, squares
+from rankmap._core.axes import Product, principal_axes
+from rankmap._core.novelty import COMPONENTS, Novelty
+from rankmap._core.ranks import tail_sums
+from rankmap._core.selection import Generalised
+from rankmap._core.solver import Regression
+
+
+class Ladder(NamedTuple):
+    """The sum of squared errors at full rank, and what leaving out each direction adds."""
+
+    floor: float
+    drops: Array
+    decoder: Product
+
+
+@dataclass(eq=False)
+class Assessor:
+    """The part of an assessment that every kind of fit shares."""
+
+    regression: Regression
+    ridge: float
+    count: float
+    independent_count: float
+    affine: bool
+    is_table: bool
+    """Whether the inputs may be in different units."""
+    input_scales: Array | float = 1.0
+    rank: int = 0
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        raise NotImplementedError
+
+    @cached_property
+    def full_rank_variance(self) -> Array:
+        """The expected squared error of each output, on new samples, at full rank."""
+        raise NotImplementedError
+
+    @property
+    def input_noise(self) -> float:
+        """The white sum of squares that real inputs have beyond the regression's rows."""
+        return 0.0
+
+    @cached_property
+    def risk_curve(self) -> Array:
+        return (self.ladder.floor + tail_sums(self.ladder.drops)) / self.count
+
+    @cached_property
+    def expected_curve(self) -> Array:
+        """The expected squared error of a new sample, at every rank."""
+        return self.full_rank_variance.sum() + tail_sums(self.ladder.drops) / self.count
+
+    @cached_property
+    def error_pattern(self) -> Array:
+        """How the error at the fitted rank is spread over the outputs, up to a factor."""
+        _, drops, decoder = self.ladder
+        unused = decoder[self.rank :].mixed(np.sqrt(np.maximum(drops[self.rank :], 0) / self.count))
+        return self.full_rank_variance + column_squares(unused.dense())
+
+    @cached_property
+    def novelty(self) -> Novelty:
+        rows, samples = self.regression.rows.inputs, self.independent_count
+        power = (column_squares(rows) + self.input_noise) / self.count
+        typical = np.median(power[power > 0]) if power.any() else 1.0
+        scales = np.where(self.is_table & (power > 0), power, typical) ** -0.5
+        wanted = int(min(COMPONENTS, len(power), max(samples // 4, 1)))
+        axes = principal_axes(Product(rows * scales), wanted)
+        directions = axes.right.dense()
+        noise = squares(directions) @ scales**2 * self.input_noise
+        variances = (axes.values**2 + noise) / self.count
+        total = float(power @ scales**2)
+        # Axes fitted to few samples leave more of a new sample than of those samples.
+        inflation = (samples + len(variances)) / max(samples - len(variances) - 1, 1)
+        outside = max(total - variances.sum(), 1e-10 * total, 1e-30) * inflation
+        return Novelty(scales * self.input_scales, directions, np.append(variances, outside))
+
+
+@dataclass(eq=False)
+class PairAssessor(Assessor):
+    """For a fit from pairs, whose ridge is a penalty and no part of the error."""
+
+    @cached_property
+    def criterion(self) -> Generalised:
+        return Generalised(self.regression, self.count, self.independent_count, self.affine)
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        regression = self.regression
+        discarded = regression.filters(self.ridge)[1]
+        floor = regression.unexplained.sum() + discarded**2 @ column_squares(
+            regression.coordinates.T
+        )
+        axes = regression.split(self.ridge)
+        return Ladder(floor, (1 + discarded) @ squares(axes.left) * axes.values**2, axes.right)
+
+    @cached_property
+    def full_rank_variance(self) -> Array:
+        return self.criterion.by_target(self.ridge)
+
+    @cached_property
+    def expected_curve(self) -> Array:
+        return self.criterion.by_rank(self.ridge)
+
+
+@dataclass(eq=False)
+class SignalAssessor(Assessor):
+    """For a fit from clean samples, whose ridge is the noise on the observations."""
+
+    sample_weights: Array | None = None
+    """The weight of each leading row that comes from the samples. None means all, at weight one."""
+    noise_rows: int = 0
+    """The number of trailing rows that hold correlated noise."""
+    omitted: float = 0.0
+
+    @property
+    def input_noise(self) -> float:
+        return self.ridge
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        regression = self.regression
+        axes = regression.split(self.ridge)
+        floor = regression.unexplained.sum() + self.omitted
+        if self.ridge:
+            floor += regression.filters(self.ridge)[1] @ column_squares(regression.coordinates.T)
+        return Ladder(floor, axes.values**2, axes.right)
+
+    @cached_property
+    def full_rank_variance(self) -> Array:
+        # The samples are rows of a ridge regression, so leaving one out divides its residual by
+        # one minus its leverage. The mean leverage stands in for each, as in generalised
+        # cross-validation. The noise needs no such correction: its moments are known.
+        regression, spectrum = self.regression, self.regression.spectrum
+        targets, coordinates = regression.rows.targets, regression.coordinates
+        weights = np.ones(len(targets)) if self.sample_weights is None else self.sample_weights
+        weights = weights[weights > 0]
+        least = 1e-7 * spectrum.values[-1] ** 2 if len(spectrum.values) else 0.0
+        kept, discarded = regression.filters(max(self.ridge, least))
+
+        def residuals(part: slice) -> Array:
+            return targets[part] - (spectrum.left[part] * kept) @ coordinates
+
+        noise = np.einsum("i,ij,ij->j", kept * discarded, coordinates, coordinates.conj()).real
+        noise *= bool(self.ridge)
+        noise += column_squares(residuals(slice(len(targets) - self.noise_rows, None)))
+        if not len(weights):  # The prior alone: its own error is all there is to go by.
+            return (
+                noise + column_squares(residuals(slice(len(targets) - self.noise_rows)))
+            ) / self.count
+        own = slice(len(weights))
+        leverage = column_squares(spectrum.left[own]) @ kept
+        samples = max(self.independent_count, np.ceil(leverage - 1e-9) + self.affine)
+        freedom = samples - self.affine - leverage
+        inflation = (samples / freedom) ** 2 if freedom > 0 else 1.0
+        return (noise + inflation * (1 / weights) @ squares(residuals(own))) / self.count
+
+    @cached_property
+    def expected_curve(self) -> Array:
+        # At low rank the tail already holds most of what the samples' span misses.
+        uncapped = self.full_rank_variance.sum() + tail_sums(self.ladder.drops) / self.count
+        freedom = 1 - (np.arange(len(uncapped)) + self.affine) / self.independent_count
+        cap = np.divide(self.risk_curve, freedom**2, out=uncapped.copy(), where=freedom > 0.5)
+        return np.minimum(uncapped, cap)

@@ -1,0 +1,150 @@
+"""Held-out error at every rank, from one pass over the samples."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from rankmap._core.arrays import Array, column_squares, squares
+from rankmap._core.noise import Noise
+from rankmap._core.ranks import errors_by_rank, head_sums
+from rankmap._core.reduction import reduce_rows
+from rankmap._core.samples import Batch
+from rankmap._core.solution import Solution
+from rankmap._core.threads import Advance
+
+MakePairs: TypeAlias = Callable[[Array], tuple[Array, Array]]
+"""Turns clean samples into inputs and targets."""
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """Errors on held-out samples. Each is the mean squared error of one whole sample.
+
+    Attributes
+    ----------
+    errors : ndarray
+        The map's error at rank 0, 1, 2, … up to its own.
+    mean_error : float
+        The error of predicting the training targets' mean.
+    unchanged_error : float or None
+        The error of returning the input, where it has the target's shape.
+    variance : float
+        The held-out targets' squared distance from their own mean.
+    energy : float
+        Their squared norm.
+    count : float
+        The number of samples, or their total weight.
+    size : int
+        The values in one target. Divide an error by it for the error per pixel.
+    """
+
+    errors: Array
+    mean_error: float
+    unchanged_error: float | None
+    variance: float
+    energy: float
+    count: float
+    size: int
+
+    @property
+    def error(self) -> float:
+        """The error at the map's own rank."""
+        return float(self.errors[-1])
+
+    @property
+    def r2(self) -> float:
+        """The variance-weighted R²."""
+        return 1 - self.error / self.variance if self.variance else float(self.error == 0)
+
+    def smallest_rank(self, within: float = 0.01) -> int:
+        """Return the lowest rank whose error is within this fraction of the least."""
+        return int(np.argmax(self.errors <= (1 + within) * self.errors.min()))
+
+
+class _Sums(NamedTuple):
+    count: float
+    errors: Array
+    about_mean: Array
+    squares_about_mean: float
+    energy: float
+    unchanged: float
+
+
+def _add(parts: list[_Sums]) -> _Sums:
+    return _Sums(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluator:
+    """A map with its decoder orthonormal, and how to make its inputs and targets."""
+
+    encoder: Array
+    decoder: Array
+    input_mean: Array
+    output_mean: Array
+    training_mean: Array
+    scales: Array
+    make_pairs: MakePairs | None
+    comparable: bool
+
+    @classmethod
+    def of(
+        cls,
+        solution: Solution,
+        training_mean: Array,
+        scales: Array | None,
+        make_pairs: MakePairs | None,
+        comparable: bool,
+    ) -> Evaluator:
+        decoder = solution.decoder if scales is None else solution.decoder * scales
+        scales = np.ones(decoder.shape[1]) if scales is None else scales
+        means = solution.input_mean, solution.output_mean, training_mean
+        return cls(solution.encoder, decoder, *means, scales, make_pairs, comparable)
+
+    def _summarise(self, batch: Batch, rows: range, advance: Advance) -> _Sums:
+        total = _Sums(0.0, np.zeros(len(self.decoder) + 1), np.zeros(len(self.scales)), 0, 0, 0)
+        for block in batch.blocks(rows, max(256, 2**19 // batch.width)):
+            parts = [np.asarray(part, batch.dtype) for part in block.on_host()]
+            if not all(np.isfinite(part).all() for part in parts):
+                batch.refuse_nonfinite(block.span)
+            inputs, targets = parts if self.make_pairs is None else self.make_pairs(parts[0])
+            weights = np.ones(len(block)) if block.weights is None else block.weights
+            roots = np.sqrt(weights)[:, None]
+            scales = self.scales if block.weights is None else roots * self.scales
+            codes = (inputs - self.input_mean) @ self.encoder * roots
+            about_mean = (targets - self.training_mean) * scales
+            sums = _Sums(
+                weights.sum(),
+                errors_by_rank(codes, (targets - self.output_mean) * scales, self.decoder),
+                roots[:, 0] @ about_mean,
+                column_squares(about_mean).sum(),
+                column_squares(targets * scales).sum(),
+                column_squares((inputs - targets) * scales).sum() if self.comparable else 0.0,
+            )
+            total = _add([total, sums])
+            advance(len(block.span))
+        return total
+
+    def __call__(self, batch: Batch, noise: Noise | None) -> Evaluation:
+        """Evaluate on ``batch``, as if the inputs also had ``noise``, averaged over all draws."""
+        sums = reduce_rows(batch, self._summarise, _add, grain=1024, task="Evaluate")
+        if not sums.count:
+            raise ValueError("every sample_weight is zero. Give some sample a weight.")
+        _, errors, drift, mean_error, energy, unchanged = (part / sums.count for part in sums)  # type: ignore[operator]
+        if noise is not None:
+            errors = errors + head_sums(noise.variance_through(self.encoder))
+            unchanged += noise.total_variance(len(self.encoder))
+        variance = mean_error - squares(drift).sum()
+        return Evaluation(
+            errors,
+            float(mean_error),
+            float(unchanged) if self.comparable else None,
+            float(variance) if variance > 1e-14 * mean_error else 0.0,
+            float(energy),
+            float(sums.count),
+            len(self.scales),
+        )

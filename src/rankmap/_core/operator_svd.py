@@ -1,0 +1,165 @@
+"""An unknown operator's SVD on the span of the training images, from pairs ``(x, F x)``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankmap._core import linalg
+from rankmap._core.arrays import Array, adjoint, column_squares
+from rankmap._core.assessment import Ladder, PairAssessor
+from rankmap._core.axes import Axes, Product, principal_axes
+from rankmap._core.inversion import Inversion, inverse_scales
+from rankmap._core.ranks import Rank, errors_by_rank, rank_for_share
+from rankmap._core.selection import Generalised, first_minimum
+from rankmap._core.solution import Solution, fix_phases
+from rankmap._core.solver import Regression, Rows
+from rankmap._core.statistics import Statistics
+
+
+def _weighted(statistics: Statistics, inputs: Array | None, targets: Array | None) -> Regression:
+    """Return the regression through the origin, in coordinates where both norms are plain."""
+    rows = Rows.of(statistics.about(affine=False)[1])
+    if inputs is not None:
+        rows = rows._replace(inputs=rows.inputs * inputs)
+    if targets is not None:
+        rows = rows._replace(targets=rows.targets * targets, rest=rows.rest * targets**2)
+    return Regression(rows)
+
+
+def _orthonormal_pairs(regression: Regression, ridge: float) -> tuple[Product, Product]:
+    """Return an orthonormal basis of the images' span, and the data of each basis image."""
+    inputs, targets, _ = regression.rows
+    upper = None
+    if not ridge and "spectrum" not in vars(regression) and len(inputs) <= inputs.shape[1]:
+        kernel = inputs @ adjoint(inputs)
+        if linalg.cholesky(kernel, -1e-12 * kernel.trace().real) is not None:
+            upper = linalg.cholesky(kernel)
+    if upper is not None:  # Independent images need no spectrum.
+        images, data = (
+            linalg.solve_upper(upper, rows, transposed=True) for rows in (inputs, targets)
+        )
+    else:
+        # Dividing by a singular value near rounding level would only amplify the data's rounding.
+        values = regression.spectrum.values
+        usable = slice(int(np.count_nonzero(values > 1e-12 * values.max(initial=0.0))))
+        images = regression.spectrum.right[usable].dense()
+        data = (values / (values**2 + ridge))[usable, None] * regression.coordinates[usable]
+    # A Gram matrix leaves the basis nearly orthonormal, so a second Cholesky factor finishes it.
+    upper = linalg.cholesky(images @ adjoint(images))
+    assert upper is not None
+    mix = linalg.solve_upper(upper, np.eye(len(upper)), transposed=True)
+    return Product(images, mix), Product(data, mix)
+
+
+@dataclass(eq=False)
+class OperatorAssessor(PairAssessor):
+    """For a map whose directions are ordered by the operator's singular values."""
+
+    output_scales: Array | None = None
+
+    @cached_property
+    def triplets(self) -> tuple[Product, Axes]:
+        """The basis of the images' span, and the SVD of its data."""
+        images, data = _orthonormal_pairs(self.regression, self.ridge)
+        return images, principal_axes(data, resolution=1e-4, rounding=100.0)
+
+    @cached_property
+    def vectors(self) -> tuple[Array, Array]:
+        images, axes = self.triplets
+        return images.mixed(adjoint(axes.left)).dense(), axes.right.dense()
+
+    @cached_property
+    def ladder(self) -> Ladder:
+        (inputs, targets, rest), (images, data) = self.regression.rows, self.vectors
+        codes = inputs @ adjoint(images) * self.triplets[1].values
+        ideal = targets @ adjoint(data)
+        floor = errors_by_rank(codes, targets, data)[-1] + np.sum(rest)
+        drops = column_squares(ideal) - column_squares(ideal - codes)
+        return Ladder(floor, drops, Product(data))
+
+    @cached_property
+    def expected_curve(self) -> Array:
+        data, values = self.vectors[1], self.triplets[1].values
+        along = self.regression.coordinates @ adjoint(data)
+        directions = self.criterion.directions(self.ridge, along, values, data)
+        return self.criterion.by_rank(self.ridge, directions)
+
+
+@dataclass(eq=False)
+class Inverter:
+    """The regression from data to images, worked out when the first query arrives."""
+
+    forward: OperatorAssessor
+    backward: Statistics
+    automatic: bool
+
+    @cached_property
+    def inversion(self) -> Inversion:
+        forward = self.forward
+        image_scales = (
+            forward.input_scales if isinstance(forward.input_scales, np.ndarray) else None
+        )
+        regression = _weighted(self.backward, forward.output_scales, image_scales)
+        counts = self.backward.count, forward.independent_count
+        ridge = (
+            Generalised(regression, *counts, affine=False).significant_ridge().ridge
+            if self.automatic
+            else 0.0
+        )
+        spectrum, span = regression.spectrum, forward.triplets[0].dense()
+        is_exact = not forward.ridge and len(spectrum.values) == len(span)
+        return Inversion(
+            spectrum.right.dense(),
+            spectrum.values,
+            regression.coordinates,
+            span,
+            np.array([ridge, 0.0 if is_exact else ridge, self.backward.count]),
+        )
+
+
+def learn_operator(
+    forward: Statistics,
+    backward: Statistics,
+    rank: Rank,
+    alpha: float | None,
+    image_weights: Array | None,
+    data_weights: Array | None,
+) -> tuple[Solution, Inverter]:
+    """Return the forward map ``Ψ Θ Φᴴ``, and the means to invert it."""
+    scales = [None if w is None else np.sqrt(w) for w in (image_weights, data_weights)]
+    assessor = OperatorAssessor(
+        _weighted(forward, *scales),
+        alpha or 0.0,
+        forward.count,
+        forward.independent_count,
+        affine=False,
+        is_table=len(forward.spaces[0].shape) == 1,
+        input_scales=1.0 if scales[0] is None else scales[0],
+        output_scales=scales[1],
+    )
+    curves: dict[str, Array] = {}
+    if alpha is None or rank == "auto":
+        forward.require_frequencies("alpha" if alpha is None else "rank")
+    if alpha is None:
+        assessor.ridge, _, curves = assessor.criterion.significant_ridge()
+    if rank == "auto":
+        curves["rank_errors"] = errors = assessor.expected_curve
+        rank = 1 + first_minimum(errors[1:]) if len(errors) > 1 else None
+    elif isinstance(rank, float):
+        rank = rank_for_share(assessor.risk_curve, rank)
+
+    (images, data), values = assessor.vectors, assessor.triplets[1].values[:rank]
+    assessor.rank = len(values)
+    encoder, decoder = fix_phases(adjoint(images[:rank]) * values, data[:rank])
+    if scales[0] is not None:
+        encoder *= scales[0][:, None]
+    if scales[1] is not None:
+        decoder *= inverse_scales(scales[1])
+    origins = np.zeros(len(encoder)), np.zeros(decoder.shape[1])
+    solution = Solution(
+        encoder, decoder, values, *origins, assessor, {"alpha": assessor.ridge}, curves
+    )
+    return solution, Inverter(assessor, backward, automatic=alpha != 0)

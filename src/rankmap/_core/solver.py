@@ -1,0 +1,159 @@
+"""The one solver: ridge regression of targets T on inputs Z, at every rank.
+
+With ``Wᴴ (ZᴴZ + ridge) W = I`` and the SVD ``Wᴴ ZᴴT = V Σ U``, the best map of rank r is
+``z ↦ z (W V_r Σ_r) U_r``. Samples are rows, and all sums are over samples, not averages.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._core import linalg
+from rankmap._core.arrays import Array, adjoint, column_squares
+from rankmap._core.axes import GRAM_RESOLUTION, Axes, Product, principal_axes
+from rankmap._core.scatter import Gram, Scatter, gram_of
+
+
+class Rows(NamedTuple):
+    """A square root of the sums. ``targets is inputs`` for a map from a space to itself."""
+
+    inputs: Array
+    targets: Array
+    rest: Array | float = 0.0
+
+    @classmethod
+    def of(cls, scatter: Scatter) -> Rows:
+        root = scatter.root()
+        if not len(root.rest):
+            return cls(root.rows, root.rows)
+        return cls(root.rows[:, : root.inputs], root.rows[:, root.inputs :], root.rest)
+
+
+class Factors(NamedTuple):
+    encoder: Array
+    gains: Array
+    decoder: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    data: Scatter | Rows
+    least_ridge: float = 0.0
+    """No ridge below this will be asked for."""
+    offsets: tuple[Array, Array] | tuple[None, None] = (None, None)
+    """The norm of what centring took from each input and each target."""
+    _splits: dict[float, Axes] = field(default_factory=dict)
+
+    @cached_property
+    def rows(self) -> Rows:
+        return self.data if isinstance(self.data, Rows) else Rows.of(self.data)
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Say whether the targets are the inputs, in which case they share their axes."""
+        if isinstance(self.data, Gram):
+            return not len(self.data.target_squares)
+        return self.rows.targets is self.rows.inputs
+
+    @cached_property
+    def spectrum(self) -> Axes:
+        """The SVD of the inputs, which serves every ridge."""
+        return self._input_axes(None)
+
+    def _input_axes(self, rank: int | None) -> Axes:
+        return principal_axes(
+            Product(self.rows.inputs),
+            rank,
+            resolution=GRAM_RESOLUTION if self.is_symmetric else 1e-7,
+            ridge=self.least_ridge,
+            offset=self.offsets[0],
+        )
+
+    @cached_property
+    def coordinates(self) -> Array:
+        """The targets along each of the inputs' axes."""
+        if self.is_symmetric:
+            return self.spectrum.right.mixed(self.spectrum.values).dense()
+        return adjoint(self.spectrum.left) @ self.rows.targets
+
+    @cached_property
+    def unexplained(self) -> Array:
+        """Each target's sum of squares that no linear map can explain."""
+        targets, left = self.rows.targets, self.spectrum.left
+        rest = np.zeros(targets.shape[1]) + self.rows.rest
+        if self.is_symmetric or left.shape[1] == len(targets):
+            return rest
+        return rest + column_squares(targets - left @ self.coordinates)
+
+    def filters(self, ridge: Array | float) -> tuple[Array, Array]:
+        """Return the shares of each axis that the ridge keeps and discards, one row per ridge."""
+        power, ridge = self.spectrum.values**2, np.asarray(ridge)[..., None]
+        return power / (power + ridge), ridge / (power + ridge)
+
+    def split(self, ridge: float, rank: int | None = None) -> Axes:
+        """Return the SVD of the whitened cross moment, in the coordinates of the spectrum."""
+        if ridge in self._splits:
+            return self._splits[ridge].leading(rank)
+        spectrum, kept = self.spectrum, np.sqrt(self.filters(ridge)[0])
+        if self.is_symmetric:
+            return Axes(np.eye(len(kept)), kept * spectrum.values, spectrum.right).leading(rank)
+        if "coordinates" in vars(self):
+            whitened = Product(kept[:, None] * self.coordinates)
+        else:
+            whitened = Product(self.rows.targets, adjoint(spectrum.left * kept))
+        axes = self._target_axes(whitened, rank)
+        if rank is None:
+            self._splits.clear()
+            self._splits[ridge] = axes
+        return axes
+
+    def _target_axes(self, whitened: Product, rank: int | None) -> Axes:
+        # Whitening by a Gram matrix's factor amplifies the cross moment's rounding error.
+        rounding = 100.0 if isinstance(self.data, Gram) else 1.0
+        return principal_axes(whitened, rank, rounding=rounding, offset=self.offsets[1])
+
+    def solve(self, ridge: float, rank: int | None) -> Factors:
+        """Return the best map of at most ``rank``, by the cheapest route that resolves it."""
+        if self.is_symmetric:
+            return self._solve_symmetric(ridge, rank)
+        if "spectrum" not in vars(self) and (gram := self._resolved_gram(ridge)) is not None:
+            upper, whitened = gram.whitened(ridge)
+            axes = self._target_axes(Product(whitened), rank)
+            encoder = linalg.solve_upper(upper, axes.left * axes.values)
+        else:
+            axes = self.split(ridge, rank)
+            whitening = 1 / np.sqrt(self.spectrum.values**2 + ridge)
+            weights = adjoint(whitening[:, None] * axes.left * axes.values)
+            encoder = adjoint(self.spectrum.right.mixed(weights).dense())
+        return Factors(encoder, axes.values, axes.right.dense())
+
+    def _resolved_gram(self, ridge: float) -> Gram | None:
+        if isinstance(self.data, Gram):
+            gram = self.data
+        elif len(self.rows.inputs) >= 0.9 * self.rows.inputs.shape[1]:
+            gram = gram_of(*self.rows)
+        else:
+            return None
+        spread, offset = gram.input_squares, self.offsets[0]
+        if offset is not None and ((spread > 0) & (spread + ridge < (1e-15 * offset) ** 2)).any():
+            return None  # An input varies only in its last bits.
+        return gram.resolved(ridge)
+
+    def _solve_symmetric(self, ridge: float, rank: int | None) -> Factors:
+        power, decoder = self._leading_power(rank)
+        kept = power / (power + ridge)
+        encoder = adjoint(decoder) * kept if ridge else adjoint(decoder)
+        return Factors(encoder, np.sqrt(power * kept), decoder)
+
+    def _leading_power(self, rank: int | None) -> tuple[Array, Array]:
+        fresh = rank is not None and "spectrum" not in vars(self)
+        if fresh and isinstance(self.data, Gram):
+            power, vectors = linalg.eigh(self.data.products, rank)
+            if power[-1] > GRAM_RESOLUTION * power[0]:
+                return power, adjoint(vectors)
+        axes = self._input_axes(rank) if fresh else self.spectrum.leading(rank)
+        return axes.values**2, axes.right.dense()

@@ -1,0 +1,97 @@
+"""Mergeable statistics: a count, means, and the scatter about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from rankmap._core import scatter as scatters
+from rankmap._core.arrays import Array
+from rankmap._core.samples import Space, describe, same_space
+from rankmap._core.scatter import Root, Scatter
+
+POPULATION = 2.0**60
+"""The count that stands for moments which are known exactly."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    spaces: tuple[Space, ...]
+    """The inputs' space, and for pairs the targets'."""
+    count: float
+    mean: Array
+    scatter: Scatter
+    fingerprints: frozenset[int] | None = None
+    """One number per distinct sample, kept while a linear map could still interpolate them."""
+
+    @property
+    def inputs(self) -> int:
+        return self.scatter.inputs
+
+    @property
+    def independent_count(self) -> float:
+        """Return the count, less repeats where the samples are few enough to be interpolated.
+
+        A repeated sample is predicted perfectly by its twin, which would pass for evidence that
+        no regularisation is needed.
+        """
+        return self.count if self.fingerprints is None else min(self.count, len(self.fingerprints))
+
+    def about(self, affine: bool) -> tuple[Array, Scatter]:
+        """Return an origin, the mean or zero, and the scatter about it."""
+        if affine:
+            return self.mean, self.scatter
+        offset = Root.of(math.sqrt(self.count) * self.mean[None], self.inputs)
+        return np.zeros_like(self.mean), scatters.add([self.scatter, offset])
+
+    def require_frequencies(self, setting: str) -> None:
+        one_sample = self.count == 1 and len(self.fingerprints or ()) == 1
+        if self.count < 1 + 1e-9 and not one_sample:
+            raise ValueError(
+                f'the sample weights total {self.count:.3g}, but {setting}="auto" reads weights '
+                "as frequencies, whose total is the number of samples. "
+                f"Scale them to that total, or give {setting} a value."
+            )
+
+    def __add__(self, other: Statistics) -> Statistics:
+        return merge([self, other], scatters.add)
+
+
+def require_same_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> None:
+    if len(first) != len(second):
+        raise ValueError("cannot merge statistics of pairs with statistics of single samples.")
+    for one, other in zip(first, second, strict=True):
+        if not same_space(one.shape, other.shape):
+            raise ValueError(
+                f"cannot merge statistics of samples with {describe(one.shape)} values and of "
+                f"samples with {describe(other.shape)}. Gather both from samples of one shape."
+            )
+        if one.names and other.names and one.names != other.names:
+            raise ValueError(
+                "cannot merge statistics whose columns differ in name or order. "
+                "Gather both with the same columns."
+            )
+
+
+def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) -> Statistics:
+    """Pool statistics. Each difference of means adds one row to the scatter."""
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0]
+    count, mean, between = first.count, first.mean, []
+    for part in parts[1:]:
+        require_same_spaces(first.spaces, part.spaces)
+        share = part.count / ((count + part.count) or 1.0)
+        between.append(math.sqrt(count * share) * (part.mean - mean))
+        mean = mean + share * (part.mean - mean) if count else part.mean
+        count += part.count
+    scatter = add([*(part.scatter for part in parts), Root.of(np.array(between), first.inputs)])
+    marks = [part.fingerprints for part in parts if part.fingerprints is not None]
+    distinct = frozenset().union(*marks)
+    known = len(marks) == len(parts) and len(distinct) <= first.inputs + 1
+    return replace(
+        first, count=count, mean=mean, scatter=scatter, fingerprints=distinct if known else None
+    )

@@ -16,7 +16,9 @@ if TYPE_CHECKING:
         ReducedRankRegression,
     )
     from rankmap._io.read import read
-    from rankmap._models import LearnedOperator, LowRankMap, Moments, load
+    from rankmap._models import LearnedOperator, LowRankMap, load
+    from rankmap._models.moments import Moments
+    from rankmap._progress import progress
 
 __version__ = "0.1.0"
 
@@ -34,6 +36,7 @@ __all__ = [
     "networks",
     "operators",
     "plot",
+    "progress",
     "read",
     "tomography",
 ]
@@ -41,7 +44,9 @@ __all__ = [
 _MODULES = {"networks", "operators", "plot", "tomography"}
 _HOMES = {
     "read": "_io.read",
-    **dict.fromkeys(["LearnedOperator", "LowRankMap", "Moments", "load"], "_models"),
+    "progress": "_progress",
+    **dict.fromkeys(["LearnedOperator", "LowRankMap", "load"], "_models"),
+    "Moments": "_models.moments",
 }
 
 

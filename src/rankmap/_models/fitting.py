@@ -1,0 +1,179 @@
+"""From data and settings to a map. The estimators and the command line are fronts on this."""
+
+from __future__ import annotations
+
+import functools
+import math
+import sys
+import warnings
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankmap._core import problems
+from rankmap._core.folds import Splits, gather_folds
+from rankmap._core.gather import gather
+from rankmap._core.noise import Noise
+from rankmap._core.operator_svd import learn_operator
+from rankmap._core.samples import Batch, Samples
+from rankmap._core.selection import Criterion
+from rankmap._core.solution import Solution
+from rankmap._core.statistics import POPULATION, Statistics
+from rankmap._models.learned_operator import LearnedOperator
+from rankmap._models.low_rank_map import LowRankMap
+from rankmap._models.moments import Moments, scrambled
+from rankmap._models.origin import PAIRED, Kind, Origin
+from rankmap._models.settings import Settings
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Statistics and settings, and the map that they give when it is first asked for."""
+
+    settings: Settings
+    directions: tuple[Statistics, ...]
+    criterion: Criterion | None = None
+
+    @cached_property
+    def map(self) -> LowRankMap:
+        settings, statistics = self.settings, self.directions[0]
+        if not statistics.count:
+            raise ValueError("every sample_weight is zero. Give some sample a weight.")
+        result: LowRankMap
+        if settings.kind == "operator":
+            weights = settings.image_weights, settings.data_weights
+            solution, inverter = learn_operator(
+                statistics, self.directions[1], settings.rank, settings.alpha, *weights
+            )
+            result = LearnedOperator(solution, self._origin(solution), inverter)
+        else:
+            solution = self._solve()
+            result = LowRankMap(solution, self._origin(solution))
+        if isinstance(settings.rank, int) and result.rank < settings.rank:
+            message = f"the data supports only rank {result.rank}, not {settings.rank}."
+            warnings.warn(
+                f"{message} The map has rank {result.rank}.", stacklevel=_outside_package()
+            )
+        return result
+
+    def _solve(self) -> Solution:
+        settings, statistics = self.settings, self.directions[0]
+        rank, affine, shrinkage = settings.rank, settings.affine, settings.shrinkage
+        if settings.kind == "autoencoder":
+            return problems.autoencode(statistics, rank, affine)
+        if settings.kind == "regression":
+            return problems.regress(statistics, rank, settings.alpha, affine, self.criterion)
+        if settings.kind == "forward":
+            return problems.imitate(statistics, settings.forward, rank, affine, shrinkage)
+        forward = None if settings.operator is None else settings.forward
+        return problems.recover(statistics, forward, settings.noise, rank, affine, shrinkage)
+
+    def _origin(self, solution: Solution) -> Origin:
+        settings, statistics = self.settings, self.directions[0]
+        target_mean = statistics.mean[-statistics.spaces[-1].size :]
+        estimated = solution.chosen.get("noise")
+        return Origin(
+            settings.kind,
+            settings.inputs,
+            settings.outputs,
+            statistics.count if statistics.count < POPULATION else math.inf,
+            settings.forward(target_mean[None])[0] if settings.kind == "forward" else target_mean,
+            settings.parameters,
+            settings.noise if estimated is None else Noise(np.array(estimated)),
+            settings.operator,
+            settings.image_weights,
+            settings.data_weights,
+        )
+
+    @property
+    def moments(self) -> Moments:
+        return Moments._of(tuple(map(scrambled, self.directions)))
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A copy that leaves the process must not carry the samples, or the folds made of them.
+        solved = {"map": self.map} if self.criterion else {}
+        return vars(self) | solved | {"directions": self.moments._directions, "criterion": None}
+
+
+def _outside_package() -> int:
+    """Return the ``stacklevel`` at which a warning names the user's own line."""
+    level, frame = 1, sys._getframe(1)
+    inside = (str(Path(__file__).parents[1]), functools.__file__)
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(inside):
+        level, frame = level + 1, frame.f_back
+    return level
+
+
+def fit(
+    kind: Kind,
+    X: Any,
+    y: Any = None,
+    *,
+    sample_weight: Any = None,
+    groups: Any = None,
+    previous: Fit | None = None,
+    **parameters: Any,
+) -> Fit:
+    """Check the settings, and add the samples, or their `Moments`, to ``previous``."""
+    earlier = previous.directions if previous else (None, None)
+    cv = parameters.get("cv")
+    if cv is not None and (previous or isinstance(X, Moments)):
+        raise ValueError("cv needs all the samples in one call of fit. Leave cv out, or pass them.")
+    if groups is not None and not hasattr(cv, "split"):
+        raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
+    if isinstance(X, Moments):
+        if y is not None or sample_weight is not None:
+            raise ValueError("Moments already hold the targets and the weights. Pass them alone.")
+        directions = _directions_for(kind, X)
+        if previous:
+            directions = (Moments._of(previous.directions) + Moments._of(directions))._directions
+        return Fit(Settings.checked(kind, directions[0].spaces, parameters), directions)
+
+    batch = _batch(kind, X, y, sample_weight, earlier[0])
+    spaces = previous.directions[0].spaces if previous else batch.spaces
+    settings = Settings.checked(kind, spaces, parameters)
+    splits = None if cv is None else _splits(cv, batch, y, groups)
+    if splits is not None and (settings.alpha is None or settings.rank == "auto"):
+        statistics, criterion = gather_folds(batch, splits, settings.affine)
+        return Fit(settings, (statistics,), criterion)
+    batches = (batch, batch.reversed()) if kind == "operator" else (batch,)
+    return Fit(settings, tuple(map(gather, batches, earlier)))
+
+
+def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:
+    if kind in PAIRED and y is None:
+        raise ValueError(f"this {kind} fit requires y to be passed, but the target y is None.")
+    sides = []
+    for index, (label, values) in enumerate([("X", X), ("y", y)][: 1 + (kind in PAIRED)]):
+        space = earlier.spaces[index] if earlier else None
+        samples = Samples.of(values, label, names=space and space.names, scalars=label == "y")
+        sides.append(samples if space is None else samples.expect(space.shape, "rankmap"))
+    return Batch.of(*sides, weights=weights)
+
+
+def _directions_for(kind: Kind, moments: Moments) -> tuple[Statistics, ...]:
+    if (kind in PAIRED) != (moments.target_shape is not None):
+        needed = "pairs, from_samples(X, y)" if kind in PAIRED else "clean samples, from_samples(X)"
+        raise ValueError(f"this {kind} fit needs the moments of {needed}, but got {moments!r}.")
+    if kind == "operator" and len(moments._directions) < 2:
+        raise ValueError("a regression's moments lack the targets' own. Use Moments.from_samples.")
+    return moments._directions[: 1 + (kind == "operator")]
+
+
+def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:
+    rows = np.arange(len(batch))
+    if isinstance(cv, Integral) and 2 <= int(cv) <= len(rows):
+        return [(np.delete(rows, test), test) for test in np.array_split(rows, int(cv))]
+    if isinstance(cv, str) or not (hasattr(cv, "split") or hasattr(cv, "__iter__")):
+        raise ValueError(
+            f"cv is {cv!r}, but must be a number of folds from 2 to n_samples={len(rows)}, "
+            "a scikit-learn splitter, or None."
+        )
+    # Splitters look only at the number of samples, and stratified ones at the targets.
+    labels = y if len(batch.sides[1].shape) == 0 else None
+    splits = cv.split(rows[:, None], labels, groups) if hasattr(cv, "split") else cv
+    return [(rows[train], rows[test]) for train, test in splits]

@@ -1,0 +1,254 @@
+"""An operator learned from pairs: its SVD, its inverse, and how far to trust them."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+import numpy as np
+
+from rankmap._core import arrays
+from rankmap._core.apply import map_samples, require_finite
+from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares
+from rankmap._core.inversion import Inversion, inverse_scales, outside_share
+from rankmap._core.reduction import reduce_rows
+from rankmap._core.samples import Batch
+from rankmap._core.solution import settled
+from rankmap._core.threads import Advance
+from rankmap._models.low_rank_map import LowRankMap, labelled, read_only
+from rankmap._models.model_file import write_model
+
+if TYPE_CHECKING:
+    from rankmap._core.operator_svd import Inverter
+
+_BLOCK = 256
+
+
+class Residuals(NamedTuple):
+    """How far each learned triplet (θ, φ, ψ) is from being one of the operator's own.
+
+    Attributes
+    ----------
+    residuals : ndarray
+        ``‖F*ψ - θφ‖``.
+    bounds : ndarray
+        Some singular value of F, or zero, lies within this distance of θ.
+    proven : bool
+        Whether the bounds are certain. They are estimates if they come from held-out pairs, or if
+        only the adjoint could be applied and the fit used a ridge.
+    """
+
+    residuals: Array
+    bounds: Array
+    proven: bool
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LearnedOperator(LowRankMap):
+    """The SVD of an operator F on the span of the training images.
+
+    From clean pairs, each singular value is a lower bound on F's own, and exact when F*F maps
+    that span into itself. `predict` maps images to data, and `solve` maps data to images.
+    """
+
+    _inverter: Inversion | Inverter
+    _in_precision: dict[Any, Inversion] = field(default_factory=dict)
+
+    @property
+    def _inversion(self) -> Inversion:
+        return self._inverter if isinstance(self._inverter, Inversion) else self._inverter.inversion
+
+    @cached_property
+    def _scales(self) -> tuple[Array, Array]:
+        """The square roots of the weights on images and on data."""
+        origin = self._origin
+        return (
+            np.ones(origin.inputs.size)
+            if origin.image_weights is None
+            else origin.image_weights**0.5,
+            np.ones(origin.outputs.size)
+            if origin.data_weights is None
+            else origin.data_weights**0.5,
+        )
+
+    @cached_property
+    def _image_axes(self) -> Array:
+        """The image vectors, in coordinates where the weights are one."""
+        return adjoint(self.encoder / self.singular_values) * inverse_scales(self._scales[0])
+
+    @property
+    def image_vectors(self) -> Array:
+        """The vectors φ, one per row, each shaped like an image."""
+        vectors = self._image_axes * inverse_scales(self._scales[0])
+        return read_only(vectors.reshape(self.rank, *self.input_shape))
+
+    @property
+    def data_vectors(self) -> Array:
+        """The vectors ψ, with ``F φ = θ ψ``, one per row, each shaped like one sample of data."""
+        return self.decoder.reshape(self.rank, *self.output_shape)
+
+    def solve(
+        self, data: Any, *, noise: float | Literal["auto"] = "auto", rank: int | float | None = None
+    ) -> Any:
+        """Return the image that best explains each sample of data.
+
+        Parameters
+        ----------
+        data : array of shape (n, *output_shape)
+        noise : float or "auto", default "auto"
+            The standard deviation of the noise on the data. "auto" estimates it for each sample.
+            Zero, after a fit with ``alpha=0``, gives the plain decoder ``Σ ⟨y, ψ⟩ φ / θ``.
+        rank : int or float, optional
+            Keep only the components along this many leading image vectors.
+        """
+        model = self.with_rank(rank)
+        variance = self._variance(noise)
+        image_scales, data_scales = self._scales
+        samples = self._samples(data, self._origin.outputs, "data")
+        dtype = self._chain.result_type(samples.values)
+        plain = variance == 0 and self.parameters["alpha"] == 0
+        is_truncated = model.parameters["rank"] is not None
+        weighted = self._origin.data_weights is not None or self._origin.image_weights is not None
+
+        def on_rows(rows: AnyArray, _out: Array | None) -> AnyArray:
+            require_finite(rows)
+            values = arrays.to_numpy(rows)
+            values = values * data_scales if weighted else values
+            if plain:
+                codes = values @ adjoint(model.decoder * data_scales) / model.singular_values
+                images = codes @ model._image_axes
+            else:
+                images = self._regress(values, variance)
+                if is_truncated:
+                    images = images @ adjoint(model._image_axes) @ model._image_axes
+            return arrays.beside(
+                images * inverse_scales(image_scales) if weighted else images, rows
+            )
+
+        if not plain:
+            self._inversion  # noqa: B018  # Once, before the threads would each work it out.
+        images = map_samples(on_rows, samples, self.input_shape, dtype, task="Solve", height=_BLOCK)
+        return labelled(images, data, self.input_names)
+
+    def _variance(self, noise: object) -> float | None:
+        if isinstance(noise, str) and noise == "auto":
+            return None
+        if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= noise < math.inf:
+            raise ValueError(
+                f'noise is {noise!r}, but must be a standard deviation of zero or more, or "auto".'
+            )
+        return float(noise) ** 2 * float(np.mean(self._scales[1] ** 2))
+
+    def _regress(self, data: Array, variance: float | None) -> Array:
+        complex_ = np.iscomplexobj(data) or np.iscomplexobj(self.encoder)
+        dtype = arrays.float_type(np, complex_=complex_, single=arrays.is_single(data))
+        if dtype not in self._in_precision:
+            self._in_precision[dtype] = self._inversion.astype(dtype)
+        return self._in_precision[dtype].solve(data.astype(dtype, copy=False), variance)
+
+    def outside_span(self, data: Any = None, *, images: Any = None) -> AnyArray:
+        """Return the fraction of each query's norm that lies outside the training pairs' span.
+
+        The pairs say nothing about that part. Give either ``data``, as for `solve`, or
+        ``images``, as for `predict`.
+        """
+        if (data is None) == (images is None):
+            raise TypeError("outside_span takes either data or images.")
+        if images is None:
+            samples = self._samples(data, self._origin.outputs, "data")
+            scales, basis = self._scales[1], self._inversion.data_axes
+        else:
+            samples = self._samples(images, self._origin.inputs, "images")
+            scales, basis = self._scales[0], self._inversion.image_span
+
+        def on_rows(rows: AnyArray, _out: Array | None) -> AnyArray:
+            require_finite(rows)
+            return arrays.beside(
+                outside_share(arrays.to_numpy(rows) * scales, basis)[:, None], rows
+            )
+
+        double = arrays.namespace(samples.values).float64
+        return map_samples(on_rows, samples, (), double, task="Project", height=_BLOCK)
+
+    def residuals(self, X: Any = None, y: Any = None, *, adjoint: Any = None) -> Residuals:
+        """Return each triplet's residual and error bound.
+
+        Parameters
+        ----------
+        X, y : arrays, optional
+            Held-out images and their data. About thirty images of white noise estimate every
+            residual. Images of the training kind probe only the directions that they cover.
+        adjoint : matrix, linear operator or function, optional
+            The conjugate transpose of F, with no weights, in place of held-out pairs.
+        """
+        if (adjoint is None) == (X is None) or (X is None) != (y is None):
+            raise TypeError("residuals takes either held-out pairs X and y, or adjoint.")
+        if adjoint is None:
+            sides = (
+                self._samples(X, self._origin.inputs),
+                self._samples(y, self._origin.outputs, "y"),
+            )
+            residuals = self._probed(Batch.of(*sides))
+            return Residuals(residuals, residuals / math.sqrt(2), proven=False)
+
+        from rankmap.operators import as_operator
+
+        backward = as_operator(adjoint, self.output_shape)
+        if backward.shape[0] != len(self.encoder):
+            raise ValueError(
+                f"adjoint returns {backward.shape[0]} values, but images have {len(self.encoder)}. "
+                "Pass the operator from data to images."
+            )
+        (image_scales, data_scales), values = self._scales, self.singular_values[:, None]
+        back = backward.apply(self.decoder * data_scales**2).reshape(self.rank, -1)
+        first = column_squares((back * inverse_scales(image_scales) - values * self._image_axes).T)
+        try:
+            ahead = backward.apply_adjoint(self.image_vectors.reshape(self.rank, -1))
+        except TypeError:  # A plain function goes one way only.
+            return Residuals(first**0.5, (first / 2) ** 0.5, proven=not self.chosen["alpha"])
+        misses = (ahead.reshape(self.rank, -1) - values * self.decoder) * data_scales
+        return Residuals(first**0.5, ((first + column_squares(misses.T)) / 2) ** 0.5, proven=True)
+
+    def _probed(self, batch: Batch) -> Array:
+        """Estimate ``‖ρ‖`` from ``⟨ρ, x⟩ = ⟨ψ, y⟩ - θ ⟨φ, x⟩``."""
+        (image_scales, data_scales), span = self._scales, self._inversion.image_span
+        # The residual is orthogonal to the span, so only the probes' parts outside it count.
+        room = int(np.count_nonzero(image_scales)) - len(span)
+        data_axes = adjoint(self.decoder * data_scales**2)
+
+        def summarise(batch: Batch, rows: range, advance: Advance) -> Array:
+            sums = np.zeros(self.rank + 2)
+            for block in batch.blocks(rows, _BLOCK):
+                images, data = block.on_host()
+                misfit = column_squares(data @ data_axes - images @ self.encoder)
+                images = images * image_scales
+                total = column_squares(images).sum()
+                reach = (
+                    column_squares(images - images @ adjoint(span) @ span).sum() if room else total
+                )
+                sums += np.append(misfit, [reach, total])
+                if not np.isfinite(sums).all():
+                    batch.refuse_nonfinite(block.span)
+                advance(len(block))
+            return sums
+
+        with np.errstate(invalid="ignore"):
+            sums = reduce_rows(batch, summarise, sum, grain=len(batch), task="Probe")  # type: ignore[arg-type]
+        misfit, (reach, total) = sums[:-2], sums[-2:]
+        if reach <= 1e-20 * total:
+            raise ValueError(
+                "the held-out images lie in the span of the training images, so they cannot show "
+                "what the fit missed. Use other images, such as white noise."
+            )
+        return np.sqrt(misfit / reach * (room or len(span)))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the operator to a safetensors file, which `rankmap.load` reads."""
+        write_model(path, self._solution, self._origin, self._inversion)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (settled(self._solution), self._origin, self._inversion)

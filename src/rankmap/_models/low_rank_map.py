@@ -1,0 +1,310 @@
+"""The result of a fit."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from rankmap._core import arrays
+from rankmap._core.apply import Chain, map_samples, require_finite
+from rankmap._core.arrays import AnyArray, Array, Shape
+from rankmap._core.evaluation import Evaluation, Evaluator
+from rankmap._core.inversion import inverse_scales
+from rankmap._core.memory import require_memory
+from rankmap._core.ranks import checked_rank, rank_for_share
+from rankmap._core.samples import Batch, Names, Samples, Space, column_names, same_space
+from rankmap._core.solution import Solution, settled, truncated
+from rankmap._models.model_file import write_model
+from rankmap._models.origin import Kind, Origin
+from rankmap._models.summary import as_html, summarise
+
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
+
+
+def read_only(values: Array) -> Array:
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+def labelled(result: AnyArray, like: Any, names: Names) -> Any:
+    """Return a DataFrame with the rows of ``like``, if that is one and the columns have names."""
+    if names is None or not arrays.is_frame(like):
+        return result
+    return type(like)(result, index=like.index, columns=list(names))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LowRankMap:
+    """The map ``x ↦ (x - input_mean) @ encoder @ decoder + output_mean``, on flattened samples.
+
+    It is immutable. Get one from an estimator's ``map_``, or from `rankmap.load`. Its methods take
+    NumPy, torch, CuPy and Dask arrays, and return the same kind.
+    """
+
+    _solution: Solution
+    _origin: Origin
+
+    @property
+    def kind(self) -> Kind:
+        """The problem: autoencoder, denoiser, forward, inverse, regression or operator."""
+        return self._origin.kind
+
+    @property
+    def input_shape(self) -> Shape:
+        """The shape of one input."""
+        return self._origin.inputs.shape
+
+    @property
+    def output_shape(self) -> Shape:
+        """The shape of one output."""
+        return self._origin.outputs.shape
+
+    @property
+    def input_names(self) -> Names:
+        """The inputs' column names, or None."""
+        return self._origin.inputs.names
+
+    @property
+    def output_names(self) -> Names:
+        """The outputs' column names, or None."""
+        return self._origin.outputs.names
+
+    @property
+    def operator(self) -> Operator | None:
+        """The known operator of a forward or inverse map, or None."""
+        return self._origin.operator
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The fit's settings, as given. Arrays and operators appear as short descriptions."""
+        return dict(self._origin.parameters)
+
+    @property
+    def chosen(self) -> dict[str, float]:
+        """The values of ``alpha``, ``shrinkage`` and an estimated ``noise`` that the fit used."""
+        return dict(self._solution.chosen)
+
+    @property
+    def search(self) -> dict[str, Array]:
+        """The estimated test errors behind automatic settings.
+
+        ``"alpha_errors"`` goes with ``"alphas"``, and ``"rank_errors"`` with rank 0, 1, 2, …
+        """
+        return {name: read_only(curve) for name, curve in self._solution.curves.items()}
+
+    @property
+    def rank(self) -> int:
+        """The number of codes."""
+        return len(self._solution.singular_values)
+
+    @property
+    def encoder(self) -> Array:
+        """The matrix of shape (inputs, rank)."""
+        return read_only(self._solution.encoder)
+
+    @property
+    def decoder(self) -> Array:
+        """The matrix of shape (rank, outputs), whose rows are orthonormal."""
+        return read_only(self._solution.decoder)
+
+    @property
+    def singular_values(self) -> Array:
+        """Those of the whitened cross moment: with no ridge, each code's standard deviation."""
+        return read_only(self._solution.singular_values)
+
+    @property
+    def risk_curve(self) -> Array:
+        """The squared error of one training sample at rank 0, 1, 2, …, up to full rank."""
+        return read_only(self._solution.assessment.risk_curve)
+
+    @property
+    def risk(self) -> float:
+        """The risk at this map's rank."""
+        return self._at_rank(self.risk_curve)
+
+    @property
+    def coef(self) -> Array:
+        """The dense matrix, of shape (outputs, inputs), or (inputs,) for one number per sample."""
+        size = len(self.encoder) * self.decoder.shape[1]
+        require_memory(size * self.encoder.itemsize, "the dense matrix", "Use its two factors.")
+        matrix = (self.encoder @ self.decoder).T
+        return matrix if self.output_shape else matrix[0]
+
+    @property
+    def intercept(self) -> Array:
+        """The flat offset in ``x @ coef.T + intercept``."""
+        solution = self._solution
+        offset = solution.output_mean - solution.input_mean @ self.encoder @ self.decoder
+        return offset if self.output_shape else offset[0]
+
+    @cached_property
+    def std(self) -> Array:
+        """The root mean square error to expect of each output on new samples."""
+        assessment = self._solution.assessment
+        pattern = assessment.error_pattern
+        variance = pattern * self._at_rank(assessment.expected_curve) / (pattern.sum() or 1.0)
+        if self._output_scales is not None:
+            variance = variance * inverse_scales(self._output_scales) ** 2
+        return read_only(np.sqrt(variance).reshape(self.output_shape))
+
+    def _at_rank(self, curve: Array) -> float:
+        return float(curve[min(self.rank, len(curve) - 1)])
+
+    @property
+    def _output_scales(self) -> Array | None:
+        weights = self._origin.data_weights
+        return None if weights is None else np.sqrt(weights)
+
+    @cached_property
+    def _chain(self) -> Chain:
+        solution = self._solution
+        factors = [np.ascontiguousarray(solution.encoder), np.ascontiguousarray(solution.decoder)]
+        return Chain(solution.input_mean, factors, solution.output_mean)
+
+    @cached_property
+    def _encoding(self) -> Chain:
+        return Chain(self._solution.input_mean, [self._solution.encoder], np.zeros(self.rank))
+
+    @cached_property
+    def _decoding(self) -> Chain:
+        return Chain(np.zeros(self.rank), [self._solution.decoder], self._solution.output_mean)
+
+    def _samples(self, values: Any, space: Space, label: str = "X") -> Samples:
+        names = space.names
+        if names is None and (found := column_names(values)):
+            # Observations need not be named like the samples, but if they are, the names hold.
+            others = self._origin.samples.names
+            names = others if set(found) == set(others or ()) else None
+        samples = Samples.of(values, label, names=names, scalars=not space.shape)
+        return samples.expect(space.shape, "rankmap")
+
+    def predict(self, X: Any, *, return_std: bool = False) -> Any:
+        """Return the output for each input.
+
+        Parameters
+        ----------
+        X : array of shape (n, *input_shape), or (n, inputs)
+            Single precision stays single. A DataFrame's columns are matched by name.
+        return_std : bool, default False
+            Also return error bars: `std`, repeated for each sample.
+        """
+        outputs = self._origin.outputs
+        result = self._chain(self._samples(X, self._origin.inputs), outputs.shape, "Apply")
+        if not return_std:
+            return labelled(result, X, outputs.names)
+        bars = arrays.repeated(self.std, result)
+        return labelled(result, X, outputs.names), labelled(bars, X, outputs.names)
+
+    def transform(self, X: Any) -> AnyArray:
+        """Return each input's codes, of shape (n, rank)."""
+        return self._encoding(self._samples(X, self._origin.inputs), (self.rank,), "Encode")
+
+    def inverse_transform(self, codes: Any) -> AnyArray:
+        """Return the output for each row of codes."""
+        samples = Samples.of(codes, "codes").expect((self.rank,), "the decoder")
+        return self._decoding(samples, self.output_shape, "Decode")
+
+    def novelty(self, X: Any) -> AnyArray:
+        """Return how unlike the training inputs each input is: about 1 if typical, more if not."""
+        samples, model = self._samples(X, self._origin.inputs), self._solution.assessment.novelty
+        origin = self._solution.input_mean
+
+        def score(rows: AnyArray, _out: Array | None) -> AnyArray:
+            complex_ = arrays.is_complex(rows) or arrays.is_complex(model.axes)
+            centred = arrays.shifted([rows], origin.astype(complex) if complex_ else origin)
+            require_finite(centred)
+            return model.score(centred)[:, None]
+
+        double = arrays.namespace(samples.values).float64
+        return map_samples(score, samples, (), double, task="Novelty", height=256)
+
+    def evaluate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Evaluation:
+        """Return the held-out error at every rank, beside the trivial baselines.
+
+        Parameters
+        ----------
+        X : array
+            Inputs. Without ``y``, clean samples like those of the fit: their observations are
+            then implied, with the noise averaged out exactly.
+        y : array, optional
+            The target of each input.
+        sample_weight : array of shape (n,), optional
+        """
+        origin = self._origin
+        if y is None:
+            origin.require_simulation()
+            batch = Batch.of(self._samples(X, origin.samples), None, sample_weight)
+        else:
+            sides = self._samples(X, origin.inputs), self._samples(y, origin.outputs, "y")
+            batch = Batch.of(*sides, sample_weight)
+        evaluator = Evaluator.of(
+            self._solution,
+            origin.target_mean,
+            self._output_scales,
+            origin.clean_pairs if y is None else None,
+            comparable=same_space(self.input_shape, self.output_shape),
+        )
+        return evaluator(batch, origin.noise if y is None else None)
+
+    def simulate(
+        self, X: Any, *, seed: int | np.random.Generator | None = None
+    ) -> tuple[Array, Array]:
+        """Return inputs and targets made from clean samples, with the fit's operator and noise."""
+        self._origin.require_simulation()
+        samples = self._samples(X, self._origin.samples)
+        count = len(samples)
+        require_memory(32 * count * samples.size, "simulating observations", "Work on slices.")
+        rows = arrays.to_numpy(samples.rows(0, count))
+        samples.refuse_nonfinite(rows, 0)
+        rows = rows.astype(np.result_type(rows, float))
+        inputs, targets = self._origin.noisy_pairs(rows, np.random.default_rng(seed))
+        return inputs.reshape(count, *self.input_shape), targets.reshape(count, *self.output_shape)
+
+    def with_rank(self, rank: int | float | None) -> Self:
+        """Return the best map of a lower rank, or of a share of the attainable drop in risk."""
+        wanted = checked_rank(rank, self.rank)
+        if wanted is None:
+            return self
+        lower = (
+            wanted if isinstance(wanted, int) else rank_for_share(self.risk_curve, float(wanted))
+        )
+        if lower > self.rank:
+            raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
+        scales = 1.0 if self._output_scales is None else self._output_scales
+        origin = replace(self._origin, parameters=self.parameters | {"rank": wanted})
+        return replace(self, _solution=truncated(self._solution, lower, scales), _origin=origin)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the map to a safetensors file, which `rankmap.load` reads."""
+        write_model(path, self._solution, self._origin, None)
+
+    def to_torch(self, dtype: Any = None) -> Any:
+        """Return a trainable ``torch.nn.Module`` whose two linear layers are set to this map.
+
+        The layers are named ``encoder`` and ``decoder``. ``dtype`` defaults to torch's default.
+        """
+        from rankmap._models.torch_module import build
+
+        return build(self._solution, self.input_shape, self.output_shape, dtype)
+
+    def summary(self) -> dict[str, Any]:
+        """Return the main facts, in a form that JSON can hold."""
+        expected = self._at_rank(self._solution.assessment.expected_curve)
+        return summarise(self._origin, self._solution, self.risk, expected)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The statistics behind an unread assessment may be as large as the training data.
+        return type(self), (settled(self._solution), self._origin)
+
+    def __repr__(self) -> str:
+        shapes = f"{self.input_shape} → {self.output_shape}"
+        return f"<{type(self).__name__}: {self.kind}, {shapes}, rank {self.rank}>"
+
+    def _repr_html_(self) -> str:
+        return as_html(self.summary())

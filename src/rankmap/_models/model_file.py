@@ -1,0 +1,90 @@
+"""What a model file holds. docs/model-format.md is the specification."""
+
+from __future__ import annotations
+
+import os
+
+import numpy as np
+
+from rankmap._core.inversion import Inversion
+from rankmap._core.noise import Noise
+from rankmap._core.novelty import Novelty
+from rankmap._core.samples import Space
+from rankmap._core.solution import SettledAssessment, Solution
+from rankmap._io import container
+from rankmap._io.container import prefixed, under
+from rankmap._models.origin import Origin
+
+_MAP = ("encoder", "decoder", "singular_values", "input_mean", "output_mean")
+_CURVES = ("risk_curve", "expected_curve", "error_pattern")
+
+
+def write_model(
+    path: str | os.PathLike[str], solution: Solution, origin: Origin, inversion: Inversion | None
+) -> None:
+    record = origin.given_operator
+    if record is not None and not isinstance(record, tuple):
+        from rankmap.operators import describe
+
+        record = describe(record)
+    operator, operator_arrays = record or (None, {})
+    header = {
+        "content": "model",
+        "kind": origin.kind,
+        "input_shape": origin.inputs.shape,
+        "input_names": origin.inputs.names,
+        "output_shape": origin.outputs.shape,
+        "output_names": origin.outputs.names,
+        "count": origin.count,
+        "parameters": origin.parameters,
+        "chosen": solution.chosen,
+        "operator": operator,
+    }
+    arrays = {
+        **{name: getattr(solution, name) for name in _MAP},
+        **{name: getattr(solution.assessment, name) for name in _CURVES},
+        "target_mean": origin.target_mean,
+        "image_weights": origin.image_weights,
+        "data_weights": origin.data_weights,
+        **prefixed("novelty", solution.assessment.novelty._asdict()),
+        **prefixed("search", solution.curves),
+        **prefixed("noise", vars(origin.noise) if origin.noise else {}),
+        **prefixed("inversion", inversion._asdict() if inversion else {}),
+        **operator_arrays,
+    }
+    container.write(path, header, arrays)
+
+
+def read_model(path: str | os.PathLike[str]) -> tuple[Solution, Origin, Inversion | None]:
+    header, arrays = container.read(path)
+    with container.parsing(path):
+        if header["content"] != "model":
+            raise ValueError(
+                f"{path} holds statistics, not a model. Open it with Moments.load, or fit from it."
+            )
+        curves = {name: arrays[name] for name in _CURVES}
+        solution = Solution(
+            **{name: arrays[name] for name in _MAP},
+            assessment=SettledAssessment(**curves, novelty=Novelty(**under("novelty", arrays))),
+            chosen=header["chosen"],
+            curves=under("search", arrays),
+        )
+        noise, inversion = under("noise", arrays), under("inversion", arrays)
+        operator_arrays = prefixed("operator", under("operator", arrays))
+        origin = Origin(
+            header["kind"],
+            Space.from_json(header["input_shape"], header["input_names"]),
+            Space.from_json(header["output_shape"], header["output_names"]),
+            header["count"],
+            arrays["target_mean"],
+            header["parameters"],
+            Noise(**noise) if noise else None,
+            (header["operator"], operator_arrays) if header["operator"] else None,
+            arrays.get("image_weights"),
+            arrays.get("data_weights"),
+        )
+        rank = np.size(solution.singular_values)
+        shapes = (origin.inputs.size, rank), (rank, origin.outputs.size)
+        if (solution.encoder.shape, solution.decoder.shape) != shapes:
+            raise ValueError(f"{path} is inconsistent: its matrices do not have its shapes.")
+        return solution, origin, Inversion(**inversion) if inversion else None

@@ -1,0 +1,204 @@
+"""Mergeable statistics of samples or of pairs, and their file."""
+
+from __future__ import annotations
+
+import math
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from rankmap._core import arrays, linalg
+from rankmap._core.arrays import Array, Shape, adjoint
+from rankmap._core.gather import gather
+from rankmap._core.memory import require_memory
+from rankmap._core.samples import Batch, Samples, Space
+from rankmap._core.scatter import Gram, Root
+from rankmap._core.statistics import POPULATION, Statistics
+from rankmap._io import container
+
+
+def scrambled(statistics: Statistics) -> Statistics:
+    """Rotate a square root's rows at random. The sums stay, and the samples cannot be read off."""
+    root = statistics.scatter
+    if not isinstance(root, Root):
+        return statistics
+    rotation, _ = np.linalg.qr(np.random.default_rng().standard_normal((root.height, root.height)))
+    return replace(statistics, scatter=replace(root, blocks=(rotation @ root.rows,)))
+
+
+def _root_of_covariance(covariance: Array) -> Array:
+    """Return rows R with ``RᴴR = conj(covariance)``, which may be singular."""
+    deviations = np.sqrt(np.abs(covariance.diagonal()))
+    scales = np.where(deviations > 0, deviations, 1.0)
+    correlation = covariance.astype(np.result_type(covariance, float)) / scales / scales[:, None]
+    precision = np.finfo(covariance.dtype if covariance.dtype.kind in "fc" else float).eps
+    values, vectors = linalg.eigh(correlation.conj())
+    slack = math.sqrt(precision)
+    if np.abs(correlation - adjoint(correlation)).max() > slack or values[-1] < -slack * values[0]:
+        raise ValueError("covariance must be symmetric and positive semidefinite.")
+    used = values > 4 * math.sqrt(len(values)) * precision * values[0]
+    return adjoint(vectors[:, used] * np.sqrt(values[used])) * deviations
+
+
+class Moments:
+    """The count, means and covariances of samples, or of pairs of samples.
+
+    They are all that a fit needs, and ``fit`` takes them in place of samples. ``a + b`` gives the
+    moments of both sets together. They hold a Gram matrix or a square root of one, and never the
+    samples, though with fewer samples than dimensions their span shows.
+
+    Parameters
+    ----------
+    mean : array
+        A known mean, shaped like one sample.
+    covariance : array of shape (size, size)
+        ``E[(x - mean) (x - mean)ᴴ]`` of the flattened samples. It may be singular.
+    count : float, optional
+        How many samples these came from, with the covariance divided by it. By default they are
+        taken as exact.
+
+    Examples
+    --------
+    >>> first, second = Moments.from_samples([[0.0], [2.0]]), Moments.from_samples([[4.0]])
+    >>> (first + second).mean
+    array([2.])
+    """
+
+    _directions: tuple[Statistics, ...]
+    """For the regression of y on X and, for pairs, of X on y."""
+
+    def __init__(self, mean: Any, covariance: Any, count: float | None = None) -> None:
+        mean, covariance = np.atleast_1d(arrays.to_numpy(mean)), arrays.to_numpy(covariance)
+        if covariance.shape != (mean.size, mean.size):
+            raise ValueError(
+                f"covariance has shape {covariance.shape}, but the mean has {mean.size} values. "
+                f"Give a matrix of shape {(mean.size, mean.size)}."
+            )
+        if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+            raise ValueError("mean and covariance must hold no NaN or infinity.")
+        if count is not None and not 0 < count < math.inf:
+            raise ValueError(f"count is {count}, but must be positive, or None for exact moments.")
+        count = POPULATION if count is None else float(count)
+        dtype = np.result_type(mean, covariance, float)
+        rows = math.sqrt(count) * _root_of_covariance(covariance).astype(dtype)
+        space, flat = Space(mean.shape), mean.astype(dtype).ravel()
+        self._directions = (Statistics((space,), count, flat, Root.of(rows, mean.size)),)
+
+    @classmethod
+    def _of(cls, directions: tuple[Statistics, ...]) -> Moments:
+        moments = cls.__new__(cls)
+        moments._directions = directions
+        return moments
+
+    @classmethod
+    def from_samples(cls, X: Any, y: Any = None, *, sample_weight: Any = None) -> Moments:
+        """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
+        targets = None if y is None else Samples.of(y, "y", scalars=True)
+        batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
+        batches = (batch,) if y is None else (batch, batch.reversed())
+        return cls._of(tuple(scrambled(gather(each)) for each in batches))
+
+    def __add__(self, other: Moments) -> Moments:
+        if not isinstance(other, Moments):
+            return NotImplemented
+        if math.inf in (self.count, other.count):
+            raise ValueError("exact moments cannot be merged. Build them with a count.")
+        pairs = zip(self._directions, other._directions, strict=False)
+        return self._of(tuple(mine + theirs for mine, theirs in pairs))
+
+    def __radd__(self, other: int) -> Moments:
+        return self if other == 0 else NotImplemented  # So that sum() works.
+
+    @property
+    def count(self) -> float:
+        """The number of samples, or their total weight. It is infinite for exact moments."""
+        count = self._directions[0].count
+        return math.inf if count >= POPULATION else count
+
+    @property
+    def shape(self) -> Shape:
+        """The shape of one sample of ``X``."""
+        return self._directions[0].spaces[0].shape
+
+    @property
+    def target_shape(self) -> Shape | None:
+        """The shape of one sample of ``y``, or None."""
+        return next((space.shape for space in self._directions[0].spaces[1:]), None)
+
+    @property
+    def mean(self) -> Array:
+        """The mean of ``X``, shaped like one sample."""
+        statistics = self._directions[0]
+        return statistics.mean[: statistics.inputs].reshape(self.shape).copy()
+
+    @property
+    def target_mean(self) -> Array | None:
+        """The mean of ``y``, or None."""
+        statistics, shape = self._directions[0], self.target_shape
+        return None if shape is None else statistics.mean[statistics.inputs :].reshape(shape).copy()
+
+    def _products(self) -> list[Array]:
+        statistics = self._directions[0]
+        size = statistics.inputs
+        require_memory(2 * size * statistics.mean.nbytes, "the covariance", "Fits do not need it.")
+        return np.split(statistics.scatter.gram().products.T / statistics.count, [size])
+
+    @property
+    def covariance(self) -> Array:
+        """The covariance of the flattened ``X``, divided by the count."""
+        return self._products()[0]
+
+    @property
+    def cross_covariance(self) -> Array | None:
+        """``E[(y - mean) (x - mean)ᴴ]``, of shape (targets, inputs), or None."""
+        return None if self.target_shape is None else self._products()[1]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the moments to a safetensors file."""
+        tensors: dict[str, Any] = {}
+        for prefix, statistics in zip(("forward", "backward"), self._directions, strict=False):
+            scatter, marks = statistics.scatter, statistics.fingerprints
+            parts = (
+                {"products": scatter.products, "target_squares": scatter.target_squares}
+                if isinstance(scatter, Gram)
+                else {"rows": scatter.rows, "rest": scatter.rest}
+            )
+            parts["mean"] = statistics.mean
+            if marks is not None:
+                parts["fingerprints"] = np.array(sorted(marks), np.uint32)
+            tensors |= container.prefixed(prefix, parts)
+        first = self._directions[0]
+        spaces = [space._asdict() for space in first.spaces]
+        container.write(
+            path, {"content": "moments", "count": first.count, "spaces": spaces}, tensors
+        )
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Moments:
+        """Return the moments that `save` wrote."""
+        header, tensors = container.read(path)
+
+        def direction(prefix: str, spaces: tuple[Space, ...]) -> Statistics:
+            parts = container.under(prefix, tensors)
+            scatter = (
+                Gram(parts["products"], parts["target_squares"])
+                if "products" in parts
+                else Root((parts["rows"],), spaces[0].size, parts["rest"])
+            )
+            marks = frozenset(parts["fingerprints"].tolist()) if "fingerprints" in parts else None
+            return Statistics(spaces, header["count"], parts["mean"], scatter, marks)
+
+        with container.parsing(path):
+            if header["content"] != "moments":
+                raise ValueError(
+                    f"{path} holds a model, not statistics. Open it with rankmap.load."
+                )
+            spaces = tuple(Space.from_json(**space) for space in header["spaces"])
+            backward = (direction("backward", spaces[::-1]),) if "backward.mean" in tensors else ()
+            return cls._of((direction("forward", spaces), *backward))
+
+    def __repr__(self) -> str:
+        targets = "" if self.target_shape is None else f" paired with {self.target_shape}"
+        return f"<Moments of {self.count:,.12g} samples of shape {self.shape}{targets}>"

@@ -1,0 +1,164 @@
+"""A fit's settings, checked against the shape of the data before any of the data is read."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from rankmap._core import arrays
+from rankmap._core.arrays import Array
+from rankmap._core.noise import Noise
+from rankmap._core.ranks import Rank, checked_rank
+from rankmap._core.samples import Space, describe, same_space
+from rankmap._models.moments import Moments
+from rankmap._models.origin import PAIRED, Kind
+
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
+
+DEFAULTS: dict[Kind, dict[str, Any]] = {
+    "autoencoder": {"rank": None, "affine": True},
+    "denoiser": {"noise": None, "rank": None, "affine": True, "shrinkage": "auto"},
+    "forward": {"operator": None, "rank": None, "affine": True, "shrinkage": "auto"},
+    "inverse": {"operator": None, "noise": None, "rank": None, "affine": True, "shrinkage": "auto"},
+    "regression": {"rank": None, "alpha": "auto", "affine": True, "cv": None},
+    "operator": {"rank": None, "alpha": "auto", "image_weights": None, "data_weights": None},
+}
+
+
+def is_auto(value: object) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def _number_or_auto(name: str, value: Any, most: float) -> float | None:
+    if is_auto(value):
+        return None
+    if isinstance(value, Real) and not isinstance(value, bool) and 0 <= float(value) <= most:
+        return float(value)
+    allowed = "a number from 0 to 1" if most == 1 else "a finite number of zero or more"
+    raise ValueError(f'{name} is {value!r}, but must be {allowed}, or "auto".')
+
+
+def _per_entry(name: str, value: Any, space: Space) -> Array:
+    """Return one non-negative number, or one for each entry of a sample, flattened."""
+    values = arrays.to_numpy(value)
+    if values.dtype.kind not in "iuf":
+        raise ValueError(f"{name} is {value!r}, but must be a real number or an array of them.")
+    if not (valid := np.isfinite(values) & (values >= 0)).all():
+        bad = values.flat[valid.argmin()]
+        raise ValueError(f"{name} must be finite and not negative, but holds {bad}.")
+    if values.ndim and not same_space(values.shape, space.shape):
+        raise ValueError(
+            f"{name} has shape {values.shape}. Give one number, or an array of shape {space.shape}."
+            + (" For a covariance matrix, pass Moments(mean, covariance)." * (name == "noise"))
+        )
+    return values.astype(float).reshape((-1,) if values.ndim else ())
+
+
+def _noise(value: Any, observations: Space, kind: Kind) -> Noise | None:
+    if is_auto(value) and kind == "denoiser":
+        return None
+    if value is None or is_auto(value):
+        raise ValueError(
+            "noise must be given: the standard deviation of the noise on the observations, in the "
+            "units of the data, or 0 for none."
+            + (' If the samples are noisy themselves, pass "auto".' * (kind == "denoiser"))
+        )
+    if not isinstance(value, Moments):
+        return Noise(_per_entry("noise", value, observations))
+    if value.target_shape is not None or not same_space(value.shape, observations.shape):
+        raise ValueError(
+            f"noise is {value!r}, but observations have {describe(observations.shape)} values. "
+            "Gather its moments from noise alone, shaped like the observations."
+        )
+    (statistics,) = value._directions
+    root = statistics.scatter.root().rows / math.sqrt(statistics.count)
+    return Noise(np.zeros(()), root, statistics.mean)
+
+
+def _operator(value: Any, samples: Space) -> Operator:
+    from rankmap.operators import as_operator
+
+    if value is None:
+        raise ValueError(
+            "operator must be given: a matrix, a linear operator, or a function of one sample. "
+            "If only pairs are known, fit a regression."
+        )
+    return as_operator(value, samples.shape)
+
+
+def _weights(name: str, value: Any, space: Space) -> Array | None:
+    if value is None:
+        return None
+    weights = np.zeros(space.size) + _per_entry(name, value, space)
+    if not weights.any():
+        raise ValueError(f"{name} is zero everywhere. Give some entry a weight.")
+    return weights
+
+
+def _plain(value: Any) -> Any:
+    """Return a setting as JSON can hold it: itself, or a short description."""
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if isinstance(value, Real):
+        return int(value) if isinstance(value, Integral) else float(value)
+    if hasattr(value, "shape") and not isinstance(value, Moments) and not hasattr(value, "matvec"):
+        return f"<{'×'.join(map(str, value.shape))} array>" if value.shape else float(value)
+    if isinstance(value, Iterable):
+        return f"<{type(value).__name__}>"
+    return f"<function {value.__name__}>" if hasattr(value, "__name__") else repr(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """None stands for "auto" in ``alpha``, ``shrinkage`` and a denoiser's ``noise``."""
+
+    kind: Kind
+    inputs: Space
+    outputs: Space
+    parameters: dict[str, Any]
+    rank: Rank
+    affine: bool
+    alpha: float | None
+    shrinkage: float | None
+    noise: Noise | None
+    operator: Operator | None
+    image_weights: Array | None
+    data_weights: Array | None
+
+    @classmethod
+    def checked(cls, kind: Kind, spaces: tuple[Space, ...], given: dict[str, Any]) -> Settings:
+        given = DEFAULTS[kind] | given
+        inputs, outputs, operator = spaces[0], spaces[-1], None
+        if "operator" in given:
+            operator = _operator(given["operator"], inputs)
+            data = Space(operator.output_shape)
+            inputs, outputs = (data, outputs) if kind == "inverse" else (inputs, data)
+        affine = given.get("affine", False)
+        if not isinstance(affine, bool | np.bool_):
+            raise ValueError(f"affine is {affine!r}, but must be True or False.")
+        return cls(
+            kind,
+            inputs,
+            outputs,
+            {name: _plain(value) for name, value in given.items()},
+            checked_rank(given["rank"], min(inputs.size, outputs.size), auto=kind in PAIRED),
+            bool(affine),
+            _number_or_auto("alpha", given.get("alpha", 0), np.finfo(float).max),
+            _number_or_auto("shrinkage", given.get("shrinkage", 0), 1),
+            _noise(given["noise"], inputs, kind) if "noise" in given else None,
+            operator,
+            _weights("image_weights", given.get("image_weights"), inputs),
+            _weights("data_weights", given.get("data_weights"), outputs),
+        )
+
+    def forward(self, rows: Array) -> Array:
+        assert self.operator is not None
+        return self.operator.apply(rows).reshape(len(rows), -1)

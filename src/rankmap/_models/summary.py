@@ -1,0 +1,53 @@
+"""A fitted map's main facts, for programs and for people."""
+
+from __future__ import annotations
+
+import math
+from html import escape
+from typing import Any
+
+from rankmap._core.solution import Solution
+from rankmap._models.origin import Origin
+
+
+def summarise(origin: Origin, solution: Solution, risk: float, expected: float) -> dict[str, Any]:
+    return {
+        "kind": origin.kind,
+        "input_shape": list(origin.inputs.shape),
+        "output_shape": list(origin.outputs.shape),
+        "rank": len(solution.singular_values),
+        "samples": origin.count if math.isfinite(origin.count) else None,
+        "risk": risk,
+        "risk_at_rank_0": float(solution.assessment.risk_curve[0]),
+        "expected_rms_error": math.sqrt(expected / origin.outputs.size),
+        "parameters": dict(origin.parameters),
+        "chosen": dict(solution.chosen),
+    }
+
+
+def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return a label and a text for each fact."""
+    shapes = ("×".join(map(str, summary[side])) or "1" for side in ("input_shape", "output_shape"))
+    samples = summary["samples"]
+    rows = [
+        ("Map", f"{summary['kind']}, {' → '.join(shapes)}"),
+        ("Rank", str(summary["rank"])),
+        ("Training samples", "known moments" if samples is None else f"{samples:,.12g}"),
+        ("Risk", f"{summary['risk']:.4g} ({summary['risk_at_rank_0']:.4g} at rank 0)"),
+        ("Expected RMS error", f"{summary['expected_rms_error']:.4g} per value, on new samples"),
+    ]
+    for name, value in summary["parameters"].items():
+        if value == "auto" and name in summary["chosen"]:
+            rows.append((name, f"{summary['chosen'][name]:.4g} (auto)"))
+        elif value is not None:
+            rows.append((name, str(value)))
+    return rows
+
+
+def as_html(summary: dict[str, Any]) -> str:
+    cell = "style='text-align: left'"
+    rows = (
+        f"<tr><th {cell}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
+        for label, text in as_rows(summary)
+    )
+    return f"<table>{''.join(rows)}</table>"

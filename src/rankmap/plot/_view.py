@@ -1,0 +1,160 @@
+"""How samples of any shape become pictures or lines, and which of them share a scale."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._core.arrays import Array, Shape
+from rankmap._core.samples import Names, Space
+
+_MOST_CHANNELS = 4
+
+
+def is_image(shape: Shape) -> bool:
+    """Say whether samples are drawn as pictures. A few long channels are lines.
+
+    >>> is_image((28, 28)), is_image((500, 3)), is_image((784,))
+    (True, False, False)
+    """
+    sides = sorted(side for side in shape if side > 1)
+    return len(sides) > 2 or (len(sides) == 2 and (sides[0] > _MOST_CHANNELS or sides[1] <= 16))
+
+
+def as_picture(sample: Array) -> Array:
+    """Return a real array of shape (h, w) or (h, w, 3). A volume gives its middle slice."""
+    picture = np.squeeze(abs(sample) if np.iscomplexobj(sample) else sample)
+    while picture.ndim > 2:
+        if picture.ndim == 3 and picture.shape[-1] in (3, 4):
+            return picture[..., :3]
+        if picture.ndim == 3 and len(picture) == 3:
+            return np.moveaxis(picture, 0, -1)
+        long = [axis for axis, side in enumerate(picture.shape) if side > _MOST_CHANNELS]
+        axes = long if len(long) > 2 else range(picture.ndim)
+        axis = min(axes, key=picture.shape.__getitem__)
+        picture = picture.take(picture.shape[axis] // 2, axis)
+    return picture
+
+
+def as_lines(sample: Array) -> Array:
+    """Return one real row per channel, followed by the imaginary parts if there are any."""
+    lines = np.atleast_2d(np.squeeze(sample))
+    lines = lines.T if len(lines) > lines.shape[1] else lines
+    return np.vstack([lines.real, lines.imag]) if np.iscomplexobj(lines) else lines
+
+
+def abscissae(names: Names) -> Array | None:
+    """Return column names that are ordered numbers, such as wavelengths, as numbers."""
+    try:
+        numbers = np.array([float(name) for name in names or ()])
+    except ValueError:
+        return None
+    if len(numbers) < 2 or not np.isfinite(numbers).all():
+        return None
+    return numbers if abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1 else None
+
+
+def shortened(text: str, most: int) -> str:
+    """Return the text, less its middle if it is long: names tend to differ at their ends."""
+    return text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}"
+
+
+class Row(NamedTuple):
+    """Samples under one label."""
+
+    label: str
+    values: Array
+    names: Names = None
+    signed: bool = False
+    """Whether zero is the centre of the scale, as for errors and modes."""
+    population: Array | None = None
+    """More samples of the kind, which show the spread of a table's columns."""
+
+    @property
+    def space(self) -> Space:
+        return Space(self.values.shape[1:], self.names)
+
+
+@dataclass(eq=False)
+class Group:
+    """Rows on one scale: pictures with the same colours, or lines in the same panel."""
+
+    rows: list[Row]
+    centre: Array | float = 0.0
+    spread: Array | None = None
+    """Each column's unit, for a table whose columns differ widely in size."""
+
+    def __post_init__(self) -> None:
+        first = self.rows[0]
+        self.space, self.signed = first.space, first.signed
+        self.is_image = is_image(self.space.shape)
+        self.low, self.high = self._range(first.values)
+        self.colours = "gray"
+        if self.signed:
+            self.high = max(-self.low, self.high) or 1.0
+            magnitudes = np.iscomplexobj(first.values)
+            self.low, self.colours = (0.0, "Reds") if magnitudes else (-self.high, "RdBu_r")
+        elif self.low == self.high:
+            margin = abs(self.low) or 1.0
+            self.low, self.high = self.low - margin, self.high + margin
+
+    def _range(self, samples: Array) -> tuple[float, float]:
+        shown = np.array([self.shown(sample) for sample in samples])
+        shown = shown[np.isfinite(shown)]
+        return (float(shown.min()), float(shown.max())) if shown.size else (0.0, 0.0)
+
+    def shown(self, sample: Array) -> Array:
+        """Return the picture or the lines of one sample."""
+        if self.spread is not None:
+            sample = (sample - self.centre) / self.spread
+        return as_picture(sample) if self.is_image else as_lines(sample)
+
+    def shares(self, picture: Array) -> Array:
+        """Return each value's place on the scale, from 0 to 1."""
+        return np.clip((picture - self.low) / (self.high - self.low), 0, 1)
+
+    def suits(self, row: Row) -> bool:
+        """Say whether the row looks like the same quantity, in the same units."""
+        names = {self.space.names, row.names} - {None}
+        if row.signed or self.signed or row.space.shape != self.space.shape or len(names) > 1:
+            return False
+        (low, high), width = self._range(row.values), self.high - self.low
+        return width / 4 < high - low < 4 * width and self.low <= (low + high) / 2 <= self.high
+
+    @property
+    def column_names(self) -> Names:
+        """The names to write along the axis, unless they are numbers."""
+        return self.space.names if abscissae(self.space.names) is None else None
+
+    def positions(self, count: int) -> Array:
+        numbers = abscissae(self.space.names)
+        return np.arange(count) if numbers is None else numbers
+
+
+def _units(row: Row) -> tuple[Array | float, Array | None]:
+    """Return the columns' means and deviations, if one scale would flatten some of them."""
+    if row.names is None or row.population is None or abscissae(row.names) is not None:
+        return 0.0, None
+    centre, spread = row.population.mean(axis=0), row.population.std(axis=0)
+    if not (spread > 0).any() or np.ptp(abs(row.population)) < 30 * spread[spread > 0].min():
+        return 0.0, None
+    return centre, np.where(spread > 0, spread, math.inf)
+
+
+def grouped(rows: Iterable[Row], *, alike: Iterable[str] = ()) -> list[Group]:
+    """Sort rows into groups. Those named in ``alike`` join the first row, whatever their values."""
+    groups: list[Group] = []
+    for row in rows:
+        homes = groups[:1] if row.label in alike else [g for g in groups if g.suits(row)]
+        if homes:
+            homes[0].rows.append(row)
+        elif row.signed:  # An error takes the units of the samples that it is the error of.
+            spreads = [group.spread for group in groups if group.space == row.space]
+            groups.append(Group([row], spread=spreads[0] if spreads else None))
+        else:
+            groups.append(Group([row], *_units(row)))
+    return groups

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import gammaincinv
 
 from rankmap._core.arrays import Array, column_squares, squares
 from rankmap._core.axes import Product, principal_axes
@@ -14,6 +15,7 @@ from rankmap._core.novelty import COMPONENTS, Novelty
 from rankmap._core.ranks import tail_sums
 from rankmap._core.selection import Generalised
 from rankmap._core.solver import Regression
+from rankmap._core.statistics import Statistics
 
 
 class Ladder(NamedTuple):
@@ -30,13 +32,18 @@ class Assessor:
 
     regression: Regression
     ridge: float
-    count: float
-    independent_count: float
+    statistics: Statistics
     affine: bool
-    is_table: bool
-    """Whether the inputs may be in different units."""
     input_scales: Array | float = 1.0
     rank: int = 0
+
+    @property
+    def count(self) -> float:
+        return self.statistics.count
+
+    @property
+    def independent_count(self) -> float:
+        return self.statistics.independent_count
 
     @cached_property
     def ladder(self) -> Ladder:
@@ -73,7 +80,8 @@ class Assessor:
         rows, samples = self.regression.rows.inputs, self.independent_count
         power = (column_squares(rows) + self.input_noise) / self.count
         typical = np.median(power[power > 0]) if power.any() else 1.0
-        scales = np.where(self.is_table & (power > 0), power, typical) ** -0.5
+        is_table = len(self.statistics.spaces[0].shape) == 1  # Its columns may differ in units.
+        scales = np.where(is_table & (power > 0), power, typical) ** -0.5
         wanted = int(min(COMPONENTS, len(power), max(samples // 4, 1)))
         axes = principal_axes(Product(rows * scales), wanted)
         directions = axes.right.dense()
@@ -113,6 +121,26 @@ class PairAssessor(Assessor):
         return self.criterion.by_rank(self.ridge)
 
 
+def _weighted_squares(weights: Array, regression: Regression) -> Array:
+    coordinates = regression.coordinates
+    return np.einsum("i,ij,ij->j", weights, coordinates, coordinates.conj()).real
+
+
+def _left_out_inflation(freedom: float, unevenness: float) -> float:
+    """Return how much leaving samples out multiplies their squared residuals.
+
+    ``freedom`` is one minus their mean leverage. A sample of loudness τ has leverage
+    ``γτ / (1 + γτ)``, so loud ones hide the most. τ is taken to have a gamma distribution.
+    """
+    if unevenness == 1:
+        return freedom**-2
+    loudness = gammaincinv(1 / (unevenness - 1), np.arange(0.5, 16) / 16)
+    loudness = np.maximum(loudness / loudness.mean(), 1e-3)
+    shares = 1 / (1 + np.geomspace(1e6, 1e-3, 64)[:, None] * loudness)
+    excess = shares.mean(axis=1) ** 2 / (shares**2 @ loudness / loudness.sum())
+    return float(np.interp(freedom, shares.mean(axis=1), excess)) / freedom**2
+
+
 @dataclass(eq=False)
 class SignalAssessor(Assessor):
     """For a fit from clean samples, whose ridge is the noise on the observations."""
@@ -137,7 +165,8 @@ class SignalAssessor(Assessor):
         return Ladder(floor, axes.values**2, axes.right)
 
     @cached_property
-    def full_rank_variance(self) -> Array:
+    def _training_errors(self) -> tuple[Array, Array, float]:
+        """The errors due to noise and to the samples, and one minus the samples' mean leverage."""
         # The samples are rows of a ridge regression, so leaving one out divides its residual by
         # one minus its leverage. The mean leverage stands in for each, as in generalised
         # cross-validation. The noise needs no such correction: its moments are known.
@@ -151,19 +180,33 @@ class SignalAssessor(Assessor):
         def residuals(part: slice) -> Array:
             return targets[part] - (spectrum.left[part] * kept) @ coordinates
 
-        noise = np.einsum("i,ij,ij->j", kept * discarded, coordinates, coordinates.conj()).real
+        noise = _weighted_squares(kept * discarded, regression)
         noise *= bool(self.ridge)
         noise += column_squares(residuals(slice(len(targets) - self.noise_rows, None)))
         if not len(weights):  # The prior alone: its own error is all there is to go by.
-            return (
-                noise + column_squares(residuals(slice(len(targets) - self.noise_rows)))
-            ) / self.count
+            return noise, column_squares(residuals(slice(len(targets) - self.noise_rows))), 1.0
         own = slice(len(weights))
         leverage = column_squares(spectrum.left[own]) @ kept
         samples = max(self.independent_count, np.ceil(leverage - 1e-9) + self.affine)
-        freedom = samples - self.affine - leverage
-        inflation = (samples / freedom) ** 2 if freedom > 0 else 1.0
-        return (noise + inflation * (1 / weights) @ squares(residuals(own))) / self.count
+        freedom = 1 - (self.affine + leverage) / samples
+        return noise, (1 / weights) @ squares(residuals(own)), freedom if freedom > 0 else 1.0
+
+    def _held_out_errors(self, unevenness: float) -> Array:
+        noise, own, freedom = self._training_errors
+        return (noise + _left_out_inflation(freedom, unevenness) * own) / self.count
+
+    def held_out_error(self, unevenness: float | None = None) -> float:
+        """Return the expected squared error of a new sample at full rank."""
+        return float(self._held_out_errors(unevenness or self.statistics.unevenness).sum())
+
+    @cached_property
+    def full_rank_variance(self) -> Array:
+        # Few samples leave some outputs' errors far too small by chance. The covariance with its
+        # prior spreads the error more evenly, so each output gets the larger of the two.
+        held_out, regression = self._held_out_errors(self.statistics.unevenness), self.regression
+        discarded = regression.filters(self.ridge)[1]
+        modelled = (regression.unexplained + _weighted_squares(discarded, regression)) / self.count
+        return np.maximum(held_out, modelled * min(held_out.sum() / (modelled.sum() or 1.0), 1.0))
 
     @cached_property
     def expected_curve(self) -> Array:

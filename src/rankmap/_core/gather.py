@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
-from rankmap._core import arrays
+from rankmap._core import arrays, sketch
 from rankmap._core.arrays import Array, adjoint, column_squares, shifted, to_numpy
 from rankmap._core.memory import require_memory
 from rankmap._core.reduction import reduce_rows
@@ -55,8 +55,11 @@ def _require_room(batch: Batch, height: int) -> None:
 
 
 def _reduce(batch: Batch, summarise: Summarise, add: Add, earlier: Statistics | None) -> Statistics:
-    if earlier is None or earlier.fingerprints is not None:
-        summarise = partial(_with_fingerprints, summarise)
+    count = len(batch) if batch.weights is None else batch.weights.sum()
+    count += earlier.count if earlier else 0
+    repeats_matter = earlier is None or earlier.sketch.fingerprints is not None
+    needs_prior = len(batch.sides) == 1 and count < sketch.PLENTIFUL * batch.inputs
+    summarise = partial(_with_sketch, summarise, (repeats_matter, needs_prior))
     # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
     grain = len(batch) if add is add_stably else max(_block_height(batch), 2 * batch.inputs)
     return reduce_rows(batch, summarise, partial(merge, add=add), grain=grain, task="Fit")
@@ -171,25 +174,10 @@ def _empty(batch: Batch) -> Statistics:
     return Statistics(batch.spaces, 0.0, np.zeros(batch.width), nothing)
 
 
-@lru_cache(maxsize=4)
-def _probe(size: int) -> Array:
-    return np.cos(np.arange(1.0, size + 1) ** 2)
-
-
-def _with_fingerprints(
-    summarise: Summarise, batch: Batch, rows: range, advance: Advance
+def _with_sketch(
+    summarise: Summarise, wanted: tuple[bool, bool], batch: Batch, rows: range, advance: Advance
 ) -> Statistics:
-    statistics, limit = summarise(batch, rows, advance), batch.inputs + 1
-    found: set[int] = set()
-    for block in batch.blocks(rows, min(limit + 1, max(1, 2**17 // batch.width))):
-        # einsum adds each row in one fixed order. BLAS would not give twins the same sum.
-        marks = sum(
-            np.einsum("ij,j->i", np.ascontiguousarray(part, batch.dtype), _probe(part.shape[1]))
-            for part in block.on_host()
-        )
-        # The last bits tell samples apart as well as the first, and reveal less of them.
-        bits = (np.real(marks) + math.pi * np.imag(marks)).view(np.int64)
-        found.update((bits % 2**32).tolist())
-        if len(found) > limit:
-            return statistics
-    return replace(statistics, fingerprints=frozenset(found))
+    statistics = summarise(batch, rows, advance)
+    marks = sketch.fingerprints(batch, rows) if wanted[0] else None
+    powers = sketch.powers(batch, rows) if wanted[1] else None
+    return replace(statistics, sketch=sketch.Sketch(marks, powers))

@@ -133,10 +133,8 @@ def learn_operator(
     assessor = OperatorAssessor(
         _weighted(forward, *scales),
         alpha or 0.0,
-        forward.count,
-        forward.independent_count,
+        forward,
         affine=False,
-        is_table=len(forward.spaces[0].shape) == 1,
         input_scales=1.0 if scales[0] is None else scales[0],
         output_scales=scales[1],
     )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -17,10 +18,9 @@ from scipy.special import gammaln
 from rankmap._core import linalg
 from rankmap._core.arrays import Array, Shape, column_squares
 from rankmap._core.memory import require_memory
+from rankmap._core.sketch import PLENTIFUL
+from rankmap._core.statistics import Statistics
 from rankmap._core.threads import thread_count
-
-PLENTIFUL = 50
-"""With this many samples per dimension, no prior can lower the error by more than about 2%."""
 
 _MOST_MODES = 3072
 _MODE_BYTES = 2**30
@@ -30,9 +30,10 @@ _STRENGTHS = 10.0 ** np.arange(-8, 7, 1 / 8)
 class Mixture(NamedTuple):
     rows: Array
     """The weighted samples, followed by the weighted modes."""
-    weight: float
-    omitted: float
+    weight: float = 0.0
+    omitted: float = 0.0
     """The prior's sum of squares in the modes that the budget left out."""
+    unevenness: float = 1.0
 
 
 def mode_budget(size: int, rank: int | None) -> int:
@@ -49,9 +50,11 @@ class _Basis:
     """The features that the grid holds."""
     coefficients: Array
     power: Array
+    dimension: int
+    """The number of features that vary."""
 
     @classmethod
-    def of(cls, rows: Array, shape: Shape | None, features: Array) -> _Basis:
+    def of(cls, rows: Array, shape: Shape | None, features: Array, dimension: int) -> _Basis:
         coefficients = rows if len(features) == rows.shape[1] else rows[:, features]
         if shape is not None:
             coefficients = scipy.fft.dctn(
@@ -63,22 +66,33 @@ class _Basis:
         power = column_squares(coefficients)
         if shape is not None:
             power[power < 1e-28 * power.max()] = 0.0
-        return cls(shape, features, coefficients, power)
+        return cls(shape, features, coefficients, power, dimension)
 
-    def evidence(self, count: float, dimension: int) -> tuple[float, float]:
+    @cached_property
+    def _spectrum(self) -> Array:
+        """The eigenvalues of the samples' covariance, whitened by the prior's."""
+        used = self.power > 0
+        spectrum = linalg.eigenvalues(self.coefficients[:, used] / np.sqrt(self.power[used]))
+        spectrum[spectrum < 1e-13 * spectrum[0]] = 0.0
+        return spectrum[: self.dimension]
+
+    def is_confined(self, count: float) -> bool:
+        """Say whether the samples stop well short of full rank, and so show their whole span."""
+        return bool(np.count_nonzero(self._spectrum) < 0.85 * min(count, self.dimension))
+
+    def evidence(self, count: int) -> tuple[float, float]:
         """Return the greatest log marginal likelihood, and the weight t that attains it.
 
         The covariance has an inverse-Wishart prior with mean ``S_smooth`` and ``ν + p + 1``
-        degrees of freedom, which gives ``t = ν / (ν + n)``.
+        degrees of freedom, which gives ``t = ν / (ν + n)``. The samples are worth n = ``count``.
         """
-        used = self.power > 0
+        used, dimension = self.power > 0, self.dimension
         size = min(dimension, int(used.sum()))
-        whitened = self.coefficients[:, used] / np.sqrt(self.power[used])
-        spectrum = count * linalg.eigenvalues(whitened)[:size]
-        spectrum[spectrum < 1e-13 * spectrum[0]] = 0.0
+        # Where fewer samples count than there are, the small eigenvalues are the quiet ones'.
+        spectrum = self._spectrum[:count] * (count * used.sum() / self._spectrum[:count].sum())
         strengths = _STRENGTHS
         # The ratio of multivariate gamma functions is symmetric in p and n: take the fewer terms.
-        terms, step = (round(count), size) if count < size and count % 1 == 0 else (size, count)
+        terms, step = sorted((count, size))
         halves = (strengths[:, None] + 2 + np.arange(terms)) / 2
         likelihood = (
             (gammaln(halves + step / 2) - gammaln(halves)).sum(axis=1)
@@ -113,28 +127,32 @@ def _cosines(length: int, frequencies: Array) -> Array:
 
 
 def with_prior(
-    rows: Array, shape: Shape, count: float, weight: float | None, rank: int | None
+    rows: Array, statistics: Statistics, weight: float | None, rank: int | None
 ) -> Mixture:
     """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
-    size = rows.shape[1]
+    size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
     if weight == 0 or (weight is None and count >= PLENTIFUL * size):
-        return Mixture(rows, 0.0, 0.0)
+        return Mixture(rows)
     varies = column_squares(rows) > 0
     varying = np.flatnonzero(varies)
     if not len(varying):
-        return Mixture(rows, weight or 0.0, 0.0)
+        return Mixture(rows, weight or 0.0)
 
+    freedom = max(round(count - 1), 1)
     if len(shape) > 1:
-        bases = [_Basis.of(rows, shape, np.arange(size))]
-    else:  # A signal or a table: the likelihood tells which.
-        bases = [_Basis.of(rows, grid, varying) for grid in (None, (len(varying),))]
-    basis = bases[0]
-    if weight is None or len(bases) > 1:
-        evidence = [basis.evidence(max(count - 1, 1.0), len(varying)) for basis in bases]
-        best = max(range(len(bases)), key=lambda index: evidence[index][0])
-        basis, weight = bases[best], evidence[best][1] if weight is None else weight
+        basis = _Basis.of(rows, shape, np.arange(size), len(varying))
+    else:  # A table or a signal: the likelihood tells which.
+        bases = [_Basis.of(rows, grid, varying, len(varying)) for grid in (None, (len(varying),))]
+        basis = max(bases, key=lambda basis: basis.evidence(freedom)[0])
+    # A table's columns have tails of their own, which say nothing of whole samples.
+    unevenness = 1.0 if basis.shape is None else statistics.unevenness
+    if weight is None:
+        # The likelihood is Gaussian, and would take a few loud samples for a few strong
+        # directions. Their worth is about n / kurtosis, and less since few samples understate it.
+        worth = max(round(freedom / unevenness**1.5), 1)
+        weight = 0.0 if basis.is_confined(freedom) else basis.evidence(worth)[1]
     if not weight:
-        return Mixture(rows, 0.0, 0.0)
+        return Mixture(rows)
 
     # Where the samples already fill a square, one more square costs little.
     budget = size if len(rows) >= len(varying) else mode_budget(size, rank)
@@ -150,4 +168,4 @@ def with_prior(
     np.multiply(rows, math.sqrt(1 - weight), out=mixed[: len(rows)])
     basis.write_modes(modes, np.sqrt(weight * basis.power[modes]), mixed[len(rows) :])
     mixed[:, ~varies] = 0.0  # A constant feature stays constant.
-    return Mixture(mixed, weight, float(weight * basis.power[omitted].sum()))
+    return Mixture(mixed, weight, float(weight * basis.power[omitted].sum()), unevenness)

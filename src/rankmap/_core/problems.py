@@ -5,24 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TypeAlias
 
 import numpy as np
 
 from rankmap._core.arrays import Array, column_squares
 from rankmap._core.assessment import Assessor, PairAssessor, SignalAssessor
-from rankmap._core.memory import require_memory
 from rankmap._core.noise import Noise
-from rankmap._core.prior import with_prior
 from rankmap._core.ranks import Rank, rank_for_share
 from rankmap._core.selection import Criterion, choose, ridge_grid
+from rankmap._core.signal import Forward, Signal, least_harmful
 from rankmap._core.solution import Solution, fix_phases
 from rankmap._core.solver import Regression, Rows
 from rankmap._core.spikes import without_noise
 from rankmap._core.statistics import Statistics
-
-Forward: TypeAlias = Callable[[Array], Array]
-"""A linear operator, acting on flat rows."""
 
 
 def _solve(assessor: Assessor, rank: Rank, input_mean: Array, output_mean: Array) -> Solution:
@@ -42,9 +37,7 @@ def autoencode(statistics: Statistics, rank: Rank, affine: bool) -> Solution:
     origin, scatter = statistics.about(affine)
     offset = math.sqrt(statistics.count) * np.abs(origin)
     regression = Regression(scatter, offsets=(offset, offset))
-    is_table = len(statistics.spaces[0].shape) == 1
-    counts = statistics.count, statistics.independent_count
-    return _solve(SignalAssessor(regression, 0.0, *counts, affine, is_table), rank, origin, origin)
+    return _solve(SignalAssessor(regression, 0.0, statistics, affine), rank, origin, origin)
 
 
 def regress(
@@ -59,9 +52,7 @@ def regress(
     size = statistics.inputs
     offset = math.sqrt(statistics.count) * np.abs(origin)
     regression = Regression(scatter, alpha or 0.0, (offset[:size], offset[size:]))
-    is_table = len(statistics.spaces[0].shape) == 1
-    counts = statistics.count, statistics.independent_count
-    assessor = PairAssessor(regression, alpha or 0.0, *counts, affine, is_table)
+    assessor = PairAssessor(regression, alpha or 0.0, statistics, affine)
     curves: dict[str, Array] = {}
     if alpha is None or rank == "auto":
         statistics.require_frequencies("alpha" if alpha is None else "rank")
@@ -93,35 +84,48 @@ def recover(
         rows, level = without_noise(rows, statistics.independent_count)
         chosen["noise"] = level * math.sqrt(statistics.independent_count / count)
         noise = Noise(np.array(chosen["noise"]))
-    signal = _Signal(statistics, rows, rank, affine, shrinkage)
-    observed, mean = signal.through(forward)
-    if noise.mean is not None:
-        mean = mean + noise.mean
-    inputs, targets = signal.with_means(observed, mean), signal.with_means(signal.rows, signal.mean)
-    if forward is None and (affine or noise.mean is None):
-        inputs = targets
+    signal = Signal.of(statistics, rows, forward, rank, affine, shrinkage)
+    mean = signal.image_mean if noise.mean is None else signal.image_mean + noise.mean
 
-    scales, ridge, root = _noise_terms(noise, inputs, count)
-    if isinstance(scales, np.ndarray):
-        inputs = inputs * scales
-    if len(root):
-        inputs = np.vstack([inputs, root])
-        targets = np.vstack([targets, np.zeros((len(root), targets.shape[1]))])
-    assessor = signal.assessor(Rows(inputs, targets), ridge, input_scales=scales)
-    assessor.noise_rows, assessor.omitted = len(root), signal.omitted
-    solution = _solve(assessor, rank, affine * mean, affine * signal.mean)
-    return replace(solution, chosen=chosen | {"shrinkage": signal.shrinkage})
+    def pose(signal: Signal) -> SignalAssessor:
+        targets = signal.with_means(signal.rows, statistics.mean)
+        is_symmetric = forward is None and (affine or noise.mean is None)
+        inputs = targets if is_symmetric else signal.with_means(signal.images, mean)
+        scales, ridge, root = _noise_terms(noise, inputs, count)
+        if isinstance(scales, np.ndarray):
+            inputs = inputs * scales
+        if len(root):
+            inputs = np.vstack([inputs, root])
+            targets = np.vstack([targets, np.zeros((len(root), targets.shape[1]))])
+        assessor = signal.assessor(Rows(inputs, targets), ridge)
+        return replace(assessor, input_scales=scales, noise_rows=len(root), omitted=signal.omitted)
+
+    chosen["shrinkage"], assessor = _posed(signal, pose, automatic=shrinkage is None)
+    return replace(_solve(assessor, rank, affine * mean, affine * statistics.mean), chosen=chosen)
 
 
 def imitate(
     statistics: Statistics, forward: Forward, rank: Rank, affine: bool, shrinkage: float | None
 ) -> Solution:
     """Map x to ``forward(x)``."""
-    signal = _Signal(statistics, statistics.scatter.root().rows, rank, affine, shrinkage)
-    images, mean = signal.through(forward)
-    rows = Rows(signal.with_means(signal.rows, signal.mean), signal.with_means(images, mean))
-    solution = _solve(signal.assessor(rows, 0.0), rank, affine * signal.mean, affine * mean)
-    return replace(solution, chosen={"shrinkage": signal.shrinkage})
+    signal = Signal.of(statistics, statistics.scatter.root().rows, forward, rank, affine, shrinkage)
+
+    def pose(signal: Signal) -> SignalAssessor:
+        inputs = signal.with_means(signal.rows, statistics.mean)
+        return signal.assessor(Rows(inputs, signal.with_means(signal.images, mean)), 0.0)
+
+    mean = signal.image_mean
+    weight, assessor = _posed(signal, pose, automatic=shrinkage is None)
+    solution = _solve(assessor, rank, affine * statistics.mean, affine * mean)
+    return replace(solution, chosen={"shrinkage": weight})
+
+
+def _posed(
+    signal: Signal, pose: Callable[[Signal], SignalAssessor], *, automatic: bool
+) -> tuple[float, SignalAssessor]:
+    if automatic and signal.shrinkage:
+        return least_harmful(signal, pose)
+    return signal.shrinkage, pose(signal)
 
 
 def _noise_terms(noise: Noise, inputs: Array, count: float) -> tuple[Array | float, float, Array]:
@@ -142,58 +146,3 @@ def _noise_terms(noise: Noise, inputs: Array, count: float) -> tuple[Array | flo
             deviation > 0, deviation, 1e-6 * (spread + spread.mean()) + ~spread.any()
         )
     return 1 / deviation, count, no_rows
-
-
-class _Signal:
-    """Clean samples' centred rows, with the smooth prior mixed in."""
-
-    def __init__(
-        self, statistics: Statistics, rows: Array, rank: Rank, affine: bool, shrinkage: float | None
-    ) -> None:
-        if shrinkage is None:
-            statistics.require_frequencies("shrinkage")
-        self.statistics, self.mean, self.affine = statistics, statistics.mean, affine
-        self.rows, self.shrinkage, self.omitted = with_prior(
-            rows,
-            statistics.spaces[0].shape,
-            statistics.independent_count,
-            shrinkage,
-            rank if isinstance(rank, int) else None,
-        )
-        self.sample_weights = np.full(len(rows), 1 - self.shrinkage)
-        if not affine:
-            self.sample_weights = np.append(1.0, self.sample_weights)
-
-    def through(self, forward: Forward | None) -> tuple[Array, Array]:
-        """Return the images of the rows and of the mean."""
-        if forward is None:
-            return self.rows, self.mean
-        mean = forward(self.mean[None])[0]
-        require_memory(
-            2 * len(self.rows) * mean.nbytes,
-            f"passing {len(self.rows)} directions through an operator with {len(mean)} outputs",
-            "Use an operator with fewer outputs, or fewer samples.",
-        )
-        images = forward(self.rows) if len(self.rows) else np.empty((0, len(mean)))
-        if not np.isfinite(column_squares(images).sum() + np.abs(mean).sum()):
-            raise ValueError("the operator returned NaN or infinity for finite samples.")
-        return images, mean
-
-    def with_means(self, rows: Array, mean: Array) -> Array:
-        """Turn covariances into second moments if the map has no offset."""
-        return rows if self.affine else np.vstack([math.sqrt(self.statistics.count) * mean, rows])
-
-    def assessor(
-        self, rows: Rows, ridge: float, input_scales: Array | float = 1.0
-    ) -> SignalAssessor:
-        statistics = self.statistics
-        return SignalAssessor(
-            Regression(rows, ridge),
-            ridge,
-            statistics.count,
-            statistics.independent_count,
-            self.affine,
-            is_table=len(statistics.spaces[0].shape) == 1,
-            input_scales=input_scales,
-            sample_weights=self.sample_weights,
-        )

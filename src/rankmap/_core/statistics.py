@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from rankmap._core import scatter as scatters
 from rankmap._core.arrays import Array
 from rankmap._core.samples import Space, describe, same_space
 from rankmap._core.scatter import Root, Scatter
+from rankmap._core.sketch import PLENTIFUL, Sketch
 
 POPULATION = 2.0**60
 """The count that stands for moments which are known exactly."""
@@ -24,8 +25,7 @@ class Statistics:
     count: float
     mean: Array
     scatter: Scatter
-    fingerprints: frozenset[int] | None = None
-    """One number per distinct sample, kept while a linear map could still interpolate them."""
+    sketch: Sketch = Sketch()  # noqa: RUF009  # It is immutable.
 
     @property
     def inputs(self) -> int:
@@ -38,7 +38,13 @@ class Statistics:
         A repeated sample is predicted perfectly by its twin, which would pass for evidence that
         no regularisation is needed.
         """
-        return self.count if self.fingerprints is None else min(self.count, len(self.fingerprints))
+        marks = self.sketch.fingerprints
+        return self.count if marks is None else min(self.count, len(marks))
+
+    @property
+    def unevenness(self) -> float:
+        """How far a few samples outweigh the rest. See `Sketch.unevenness`."""
+        return self.sketch.unevenness(self.count) if self.count < PLENTIFUL * self.inputs else 1.0
 
     def about(self, affine: bool) -> tuple[Array, Scatter]:
         """Return an origin, the mean or zero, and the scatter about it."""
@@ -48,7 +54,7 @@ class Statistics:
         return np.zeros_like(self.mean), scatters.add([self.scatter, offset])
 
     def require_frequencies(self, setting: str) -> None:
-        one_sample = self.count == 1 and len(self.fingerprints or ()) == 1
+        one_sample = self.count == 1 and len(self.sketch.fingerprints or ()) == 1
         if self.count < 1 + 1e-9 and not one_sample:
             raise ValueError(
                 f'the sample weights total {self.count:.3g}, but {setting}="auto" reads weights '
@@ -89,9 +95,5 @@ def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) 
         mean = mean + share * (part.mean - mean) if count else part.mean
         count += part.count
     scatter = add([*(part.scatter for part in parts), Root.of(np.array(between), first.inputs)])
-    marks = [part.fingerprints for part in parts if part.fingerprints is not None]
-    distinct = frozenset().union(*marks)
-    known = len(marks) == len(parts) and len(distinct) <= first.inputs + 1
-    return replace(
-        first, count=count, mean=mean, scatter=scatter, fingerprints=distinct if known else None
-    )
+    sketch = Sketch.merged([part.sketch for part in parts], first.inputs)
+    return Statistics(first.spaces, count, mean, scatter, sketch)

@@ -15,6 +15,7 @@ from rankmap._core.gather import gather
 from rankmap._core.memory import require_memory
 from rankmap._core.samples import Batch, Samples, Space
 from rankmap._core.scatter import Gram, Root
+from rankmap._core.sketch import Sketch
 from rankmap._core.statistics import POPULATION, Statistics
 from rankmap._io import container
 
@@ -159,13 +160,13 @@ class Moments:
         """Write the moments to a safetensors file."""
         tensors: dict[str, Any] = {}
         for prefix, statistics in zip(("forward", "backward"), self._directions, strict=False):
-            scatter, marks = statistics.scatter, statistics.fingerprints
-            parts = (
+            scatter, (marks, powers) = statistics.scatter, statistics.sketch
+            parts: dict[str, Any] = (
                 {"products": scatter.products, "target_squares": scatter.target_squares}
                 if isinstance(scatter, Gram)
                 else {"rows": scatter.rows, "rest": scatter.rest}
             )
-            parts["mean"] = statistics.mean
+            parts |= {"mean": statistics.mean, "powers": powers}
             if marks is not None:
                 parts["fingerprints"] = np.array(sorted(marks), np.uint32)
             tensors |= container.prefixed(prefix, parts)
@@ -188,7 +189,8 @@ class Moments:
                 else Root((parts["rows"],), spaces[0].size, parts["rest"])
             )
             marks = frozenset(parts["fingerprints"].tolist()) if "fingerprints" in parts else None
-            return Statistics(spaces, header["count"], parts["mean"], scatter, marks)
+            sketch = Sketch(marks, parts.get("powers"))
+            return Statistics(spaces, header["count"], parts["mean"], scatter, sketch)
 
         with container.parsing(path):
             if header["content"] != "moments":

@@ -1,0 +1,136 @@
+"""Clean samples with the smooth prior mixed in, and the check that the prior does no harm."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from rankmap._core.arrays import Array, column_squares
+from rankmap._core.assessment import SignalAssessor
+from rankmap._core.memory import require_memory
+from rankmap._core.prior import with_prior
+from rankmap._core.ranks import Rank
+from rankmap._core.solver import Regression, Rows
+from rankmap._core.statistics import Statistics
+
+Forward: TypeAlias = Callable[[Array], Array]
+"""A linear operator, acting on flat rows."""
+
+_TRIAL_MODES = 512
+
+
+@dataclass(frozen=True, eq=False)
+class Signal:
+    statistics: Statistics
+    affine: bool
+    rows: Array
+    """The weighted samples, followed by the prior's weighted modes."""
+    images: Array
+    """The rows after the operator, or the rows themselves."""
+    image_mean: Array
+    samples: int
+    shrinkage: float
+    omitted: float
+    unevenness: float
+
+    @classmethod
+    def of(
+        cls,
+        statistics: Statistics,
+        rows: Array,
+        forward: Forward | None,
+        rank: Rank,
+        affine: bool,
+        shrinkage: float | None,
+    ) -> Signal:
+        """Mix the prior into centred rows. A shrinkage of None is the likeliest one."""
+        if shrinkage is None:
+            statistics.require_frequencies("shrinkage")
+        limit = rank if isinstance(rank, int) else None
+        mixed, *prior = with_prior(rows, statistics, shrinkage, limit)
+        images, mean = _through(forward, mixed, statistics.mean)
+        return cls(statistics, affine, mixed, images, mean, len(rows), *prior)
+
+    def reweighted(self, shrinkage: float, modes: int | None = None) -> Signal:
+        """Return the signal with another weight of the prior, and perhaps fewer of its modes."""
+        height = len(self.rows) if modes is None else min(len(self.rows), self.samples + modes)
+        height = height if shrinkage else self.samples
+        if (shrinkage, height) == (self.shrinkage, len(self.rows)):
+            return self
+        scales = np.full((height, 1), math.sqrt(shrinkage / self.shrinkage))
+        scales[: self.samples] = math.sqrt((1 - shrinkage) / (1 - self.shrinkage))
+        rows = scales * self.rows[:height]
+        images = rows if self.images is self.rows else scales * self.images[:height]
+        omitted = self.omitted * shrinkage / self.shrinkage
+        return replace(self, rows=rows, images=images, shrinkage=shrinkage, omitted=omitted)
+
+    def with_means(self, rows: Array, mean: Array) -> Array:
+        """Turn covariances into second moments if the map has no offset."""
+        return rows if self.affine else np.vstack([math.sqrt(self.statistics.count) * mean, rows])
+
+    def assessor(self, rows: Rows, ridge: float) -> SignalAssessor:
+        statistics, weights = self.statistics, np.full(self.samples, 1 - self.shrinkage)
+        return SignalAssessor(
+            Regression(rows, ridge),
+            ridge,
+            statistics,
+            self.affine,
+            sample_weights=weights if self.affine else np.append(1.0, weights),
+        )
+
+
+def _through(forward: Forward | None, rows: Array, mean: Array) -> tuple[Array, Array]:
+    if forward is None:
+        return rows, mean
+    mean = forward(mean[None])[0]
+    require_memory(
+        2 * len(rows) * mean.nbytes,
+        f"passing {len(rows)} directions through an operator with {len(mean)} outputs",
+        "Use an operator with fewer outputs, or fewer samples.",
+    )
+    images = forward(rows) if len(rows) else np.empty((0, len(mean)))
+    if not np.isfinite(column_squares(images).sum() + np.abs(mean).sum()):
+        raise ValueError("the operator returned NaN or infinity for finite samples.")
+    return images, mean
+
+
+class _Trial(NamedTuple):
+    error: float
+    shrinkage: float
+    assessor: SignalAssessor
+
+
+def least_harmful(
+    signal: Signal, pose: Callable[[Signal], SignalAssessor]
+) -> tuple[float, SignalAssessor]:
+    """Keep the likeliest shrinkage if it beats none. Otherwise, find a lower one that does.
+
+    The likelihood weighs all directions alike, and the error only those above the noise. Where a
+    few strong directions spread over every mode, the prior lets noise through for no gain.
+    """
+    is_wide = len(signal.rows) < signal.rows.shape[1]
+    modes = max(_TRIAL_MODES, signal.samples) if is_wide else None
+
+    def trial(shrinkage: float) -> _Trial:
+        assessor = pose(signal.reweighted(shrinkage, modes))
+        return _Trial(assessor.held_out_error(), shrinkage, assessor)
+
+    best, plain = trial(signal.shrinkage), trial(0.0)
+    # Estimates flatter the plain map when a few samples are far louder than they seem.
+    doubted = [each.assessor.held_out_error(signal.unevenness**3) for each in (best, plain)]
+    if plain.error <= 1e-20 * column_squares(signal.images).sum() / signal.statistics.count:
+        best = plain
+    elif plain.error <= best.error and doubted[1] < 1.25 * doubted[0]:
+        best = plain
+        for divisor in (4, 16, 64):
+            if (lower := trial(signal.shrinkage / divisor)).error < best.error:
+                best = lower
+            elif best is not plain:
+                break
+    if best.shrinkage and modes is not None and signal.samples + modes < len(signal.rows):
+        return best.shrinkage, pose(signal.reweighted(best.shrinkage))
+    return best.shrinkage, best.assessor

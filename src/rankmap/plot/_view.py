@@ -102,6 +102,15 @@ class Group:
             margin = abs(self.low) or 1.0
             self.low, self.high = self.low - margin, self.high + margin
 
+    def widen(self, high: float) -> None:
+        """Make a scale about zero reach at least this far."""
+        self.high = max(self.high, high)
+        self.low = self.low and -self.high
+
+    @property
+    def is_colour(self) -> bool:
+        return self.is_image and self.shown(self.rows[0].values[0]).ndim == 3
+
     def _range(self, samples: Array) -> tuple[float, float]:
         shown = np.array([self.shown(sample) for sample in samples])
         shown = shown[np.isfinite(shown)]
@@ -135,7 +144,7 @@ class Group:
         return np.arange(count) if numbers is None else numbers
 
 
-def _units(row: Row) -> tuple[Array | float, Array | None]:
+def table_units(row: Row) -> tuple[Array | float, Array | None]:
     """Return the columns' means and deviations, if one scale would flatten some of them."""
     if row.names is None or row.population is None or abscissae(row.names) is not None:
         return 0.0, None
@@ -156,5 +165,5 @@ def grouped(rows: Iterable[Row], *, alike: Iterable[str] = ()) -> list[Group]:
             spreads = [group.spread for group in groups if group.space == row.space]
             groups.append(Group([row], spread=spreads[0] if spreads else None))
         else:
-            groups.append(Group([row], *_units(row)))
+            groups.append(Group([row], *table_units(row)))
     return groups

@@ -1,0 +1,120 @@
+"""One sample as a small picture or a set of lines, of bounded size."""
+
+from __future__ import annotations
+
+import base64
+import io
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+from PIL import Image
+
+from rankmap._core.arrays import Array
+from rankmap.plot._view import Group
+
+LONGEST_SIDE = 160
+_LOSSLESS_COLOUR = 64 * 64
+_MOST_POINTS = 400
+_MOST_DOTS = 40
+_SIDE = 999
+"""Lines are drawn in a square of this side, which the page stretches."""
+
+
+class Picture(NamedTuple):
+    source: str
+    ratio: float
+    """Its width over its height, as shown."""
+
+    @property
+    def size(self) -> int:
+        return len(self.source)
+
+
+class Line(NamedTuple):
+    points: str
+    colour: str
+    is_dotted: bool
+    has_dots: bool
+
+
+class Lines(NamedTuple):
+    lines: list[Line]
+    low: float
+    high: float
+    zero: float | None
+    """How far down zero lies, if it is in view."""
+
+    @property
+    def size(self) -> int:
+        """About how many characters of markup it takes."""
+        return sum(100 + len(line.points) * (1 + 2 * line.has_dots) for line in self.lines)
+
+
+def data_uri(media_type: str, content: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+@cache
+def _palette(colours: str) -> bytes:
+    return colormaps[colours](np.arange(256), bytes=True)[:, :3].tobytes()
+
+
+def gradient(colours: str) -> str:
+    """Return the stops of a CSS gradient."""
+    return ", ".join(to_hex(colormaps[colours](place)) for place in np.linspace(0, 1, 9))
+
+
+def picture(group: Group, sample: Array) -> Picture:
+    image = Image.fromarray((255 * group.shares(group.shown(sample))).round().astype(np.uint8))
+    ratio = float(np.clip(image.width / image.height, 1 / 2, 2))
+    size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
+    image, buffer = image.resize(size, Image.Resampling.BOX), io.BytesIO()
+    if image.mode == "RGB" and image.width * image.height > _LOSSLESS_COLOUR:
+        image.save(buffer, "jpeg", quality=90, subsampling=0)
+        return Picture(data_uri("image/jpeg", buffer.getvalue()), ratio)
+    if image.mode == "L" and group.colours != "gray":
+        image.putpalette(_palette(group.colours))
+    image.save(buffer, "png", compress_level=3)
+    return Picture(data_uri("image/png", buffer.getvalue()), ratio)
+
+
+def _extremes(line: Array) -> Array:
+    """Return the places of the lowest and highest point of each stretch, so that peaks survive."""
+    if len(line) <= _MOST_POINTS:
+        return np.arange(len(line))
+    width = -(-2 * len(line) // _MOST_POINTS)
+    stretches = np.pad(line, (0, -len(line) % width), mode="edge").reshape(-1, width)
+    starts = np.arange(len(stretches)) * width
+    return np.union1d(starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))
+
+
+def places(group: Group, count: int) -> Array:
+    """Return how far along the axis each point lies, from 0 to 1."""
+    positions = group.positions(count).astype(float)
+    if group.column_names or count == 1:
+        return (positions + 0.5) / count
+    return (positions - positions.min()) / np.ptp(positions)
+
+
+def lines(group: Group, samples: list[Array], colours: list[str]) -> Lines:
+    shown = [group.shown(sample) for sample in samples]
+    low, high = min(map(np.min, shown)), max(map(np.max, shown))
+    if group.signed:
+        low, high = -(high := max(-low, high)), high
+
+    def depth(values: Array) -> Array:
+        return (high - values) / (high - low) * _SIDE if high > low else 0 * values + _SIDE / 2
+
+    x, drawn = (places(group, shown[0].shape[1]) * _SIDE).round().astype(int), []
+    for sample, channels, colour in zip(samples, shown, colours, strict=True):
+        for index, line in enumerate(channels):
+            kept = _extremes(line)
+            points = np.column_stack([x[kept], depth(line[kept]).round().astype(int)])
+            is_imaginary = np.iscomplexobj(sample) and 2 * index >= len(channels)
+            text = " ".join(map(str, points.ravel().tolist()))
+            drawn.append(Line(text, colour, is_imaginary, len(line) <= _MOST_DOTS))
+    zero = float(depth(np.zeros(()))) if low <= 0 <= high else None
+    return Lines(drawn, float(low), float(high), zero)

@@ -13,6 +13,7 @@ from rankmap._core.arrays import Array, column_squares, squares
 from rankmap._core.axes import Product, principal_axes
 from rankmap._core.novelty import COMPONENTS, Novelty
 from rankmap._core.ranks import tail_sums
+from rankmap._core.scatter import Scatter
 from rankmap._core.selection import Generalised
 from rankmap._core.solver import Regression
 from rankmap._core.statistics import Statistics
@@ -98,9 +99,12 @@ class Assessor:
 class PairAssessor(Assessor):
     """For a fit from pairs, whose ridge is a penalty and no part of the error."""
 
+    targets: Scatter | None = None
+
     @cached_property
     def criterion(self) -> Generalised:
-        return Generalised(self.regression, self.count, self.independent_count, self.affine)
+        counts = self.count, self.independent_count
+        return Generalised(self.regression, *counts, self.affine, self.targets)
 
     @cached_property
     def ladder(self) -> Ladder:

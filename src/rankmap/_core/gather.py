@@ -27,7 +27,9 @@ Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 _EXACT_ROWS = 1024
 
 
-def gather(batch: Batch, previous: Statistics | None = None) -> Statistics:
+def gather(
+    batch: Batch, previous: Statistics | None = None, *, sketched: bool = True
+) -> Statistics:
     """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
     earlier = [] if previous is None else [previous]
     height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
@@ -37,11 +39,12 @@ def gather(batch: Batch, previous: Statistics | None = None) -> Statistics:
         height += scatter.height + 1 if isinstance(scatter, Root) else scatter.inputs + 1
     _require_room(batch, height)
 
+    wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
     if height > batch.inputs:
-        total = merge([*earlier, _reduce(batch, _as_gram, add_fast, previous)], add_fast)
+        total = merge([*earlier, _reduce(batch, _as_gram, add_fast, wanted)], add_fast)
         if (resolved := total.scatter.gram().resolved()) is not None:
             return replace(total, scatter=resolved)
-    return merge([*earlier, _reduce(batch, _as_root, add_stably, previous)], add_stably)
+    return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
 
 
 def _require_room(batch: Batch, height: int) -> None:
@@ -54,12 +57,18 @@ def _require_room(batch: Batch, height: int) -> None:
     )
 
 
-def _reduce(batch: Batch, summarise: Summarise, add: Add, earlier: Statistics | None) -> Statistics:
+def _sketch_wanted(batch: Batch, earlier: Statistics | None) -> tuple[bool, bool]:
+    """Say whether repeats still matter, and whether the samples may need a prior."""
     count = len(batch) if batch.weights is None else batch.weights.sum()
     count += earlier.count if earlier else 0
-    repeats_matter = earlier is None or earlier.sketch.fingerprints is not None
-    needs_prior = len(batch.sides) == 1 and count < sketch.PLENTIFUL * batch.inputs
-    summarise = partial(_with_sketch, summarise, (repeats_matter, needs_prior))
+    return (
+        earlier is None or earlier.sketch.fingerprints is not None,
+        len(batch.sides) == 1 and count < sketch.PLENTIFUL * batch.inputs,
+    )
+
+
+def _reduce(batch: Batch, summarise: Summarise, add: Add, wanted: tuple[bool, bool]) -> Statistics:
+    summarise = partial(_with_sketch, summarise, wanted)
     # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
     grain = len(batch) if add is add_stably else max(_block_height(batch), 2 * batch.inputs)
     return reduce_rows(batch, summarise, partial(merge, add=add), grain=grain, task="Fit")

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from rankmap._core import linalg
-from rankmap._core.arrays import Array, adjoint, column_squares
+from rankmap._core.arrays import Array, adjoint, column_squares, squares
 from rankmap._core.assessment import Ladder, PairAssessor
 from rankmap._core.axes import Axes, Product, principal_axes
 from rankmap._core.inversion import Inversion, inverse_scales
@@ -44,8 +44,10 @@ def _orthonormal_pairs(regression: Regression, ridge: float) -> tuple[Product, P
     else:
         # Dividing by a singular value near rounding level would only amplify the data's rounding.
         values = regression.spectrum.values
-        usable = slice(int(np.count_nonzero(values > 1e-12 * values.max(initial=0.0))))
-        images = regression.spectrum.right[usable].dense()
+        images = regression.spectrum.right.dense()
+        # A direction of small features has small rounding errors too.
+        usable = values > 1e-12 * np.sqrt(squares(images) @ column_squares(inputs) * len(values))
+        images = images if usable.all() else images[usable]
         data = (values / (values**2 + ridge))[usable, None] * regression.coordinates[usable]
     # A Gram matrix leaves the basis nearly orthonormal, so a second Cholesky factor finishes it.
     upper = linalg.cholesky(images @ adjoint(images))
@@ -79,6 +81,14 @@ class OperatorAssessor(PairAssessor):
         floor = errors_by_rank(codes, targets, data)[-1] + np.sum(rest)
         drops = column_squares(ideal) - column_squares(ideal - codes)
         return Ladder(floor, drops, Product(data))
+
+    @cached_property
+    def error_pattern(self) -> Array:
+        # An operator's codes are correlated, so what the unused ones would add is not a sum.
+        (images, data), unused = self.vectors, slice(self.rank, None)
+        codes = self.regression.rows.inputs @ adjoint(images[unused])
+        lost = (codes * self.triplets[1].values[unused]) @ data[unused]
+        return self.full_rank_variance + column_squares(lost) / self.count
 
     @cached_property
     def expected_curve(self) -> Array:

@@ -43,7 +43,7 @@ def mode_budget(size: int, rank: int | None) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class _Basis:
+class Basis:
     shape: Shape | None
     """The grid of the cosine transform, or None for the features themselves."""
     features: Array
@@ -54,7 +54,7 @@ class _Basis:
     """The number of features that vary."""
 
     @classmethod
-    def of(cls, rows: Array, shape: Shape | None, features: Array, dimension: int) -> _Basis:
+    def of(cls, rows: Array, shape: Shape | None, features: Array, dimension: int) -> Basis:
         coefficients = rows if len(features) == rows.shape[1] else rows[:, features]
         if shape is not None:
             coefficients = scipy.fft.dctn(
@@ -104,7 +104,25 @@ class _Basis:
         weight = strengths[best] / (strengths[best] + count) if best else 0.0
         return (float(likelihood[best]) if used.sum() >= dimension else math.inf), float(weight)
 
-    def write_modes(self, modes: Array, scales: Array, out: Array) -> None:
+    def appended(self, rows: Array, power: Array, rank: int | None) -> tuple[Array, float]:
+        """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""
+        # Where the samples already fill a square, one more square costs little.
+        size = rows.shape[1]
+        budget = size if len(self.coefficients) >= self.dimension else mode_budget(size, rank)
+        order = np.argsort(-power, kind="stable")[: np.count_nonzero(power)]
+        modes, omitted = order[:budget], order[budget:]
+        height = len(rows) + len(modes)
+        require_memory(
+            rows.itemsize * height * (4 * size + 8 * min(height, size)),
+            f"a fit with {len(modes)} modes of the smooth prior",
+            "Ask for a lower rank, or set shrinkage=0.",
+        )
+        mixed = np.zeros((height, size), rows.dtype)
+        mixed[: len(rows)] = rows
+        self._write_modes(modes, np.sqrt(power[modes]), mixed[len(rows) :])
+        return mixed, float(power[omitted].sum())
+
+    def _write_modes(self, modes: Array, scales: Array, out: Array) -> None:
         if self.shape is None:
             out[np.arange(len(modes)), self.features[modes]] = scales
             return
@@ -140,9 +158,9 @@ def with_prior(
 
     freedom = max(round(count - 1), 1)
     if len(shape) > 1:
-        basis = _Basis.of(rows, shape, np.arange(size), len(varying))
+        basis = Basis.of(rows, shape, np.arange(size), len(varying))
     else:  # A table or a signal: the likelihood tells which.
-        bases = [_Basis.of(rows, grid, varying, len(varying)) for grid in (None, (len(varying),))]
+        bases = [Basis.of(rows, grid, varying, len(varying)) for grid in (None, (len(varying),))]
         basis = max(bases, key=lambda basis: basis.evidence(freedom)[0])
     # A table's columns have tails of their own, which say nothing of whole samples.
     unevenness = 1.0 if basis.shape is None else statistics.unevenness
@@ -154,18 +172,6 @@ def with_prior(
     if not weight:
         return Mixture(rows)
 
-    # Where the samples already fill a square, one more square costs little.
-    budget = size if len(rows) >= len(varying) else mode_budget(size, rank)
-    order = np.argsort(-basis.power, kind="stable")[: np.count_nonzero(basis.power)]
-    modes, omitted = order[:budget], order[budget:]
-    height = len(rows) + len(modes)
-    require_memory(
-        rows.itemsize * height * (4 * size + 8 * min(height, size)),
-        f"a fit with {len(modes)} modes of the smooth prior",
-        "Ask for a lower rank, or set shrinkage=0.",
-    )
-    mixed = np.zeros((height, size), rows.dtype)
-    np.multiply(rows, math.sqrt(1 - weight), out=mixed[: len(rows)])
-    basis.write_modes(modes, np.sqrt(weight * basis.power[modes]), mixed[len(rows) :])
+    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, rank)
     mixed[:, ~varies] = 0.0  # A constant feature stays constant.
-    return Mixture(mixed, weight, float(weight * basis.power[omitted].sum()), unevenness)
+    return Mixture(mixed, weight, omitted, unevenness)

@@ -16,7 +16,6 @@ from rankmap._core.selection import Criterion, choose, ridge_grid
 from rankmap._core.signal import Forward, Signal, least_harmful
 from rankmap._core.solution import Solution, fix_phases
 from rankmap._core.solver import Regression, Rows
-from rankmap._core.spikes import without_noise
 from rankmap._core.statistics import Statistics
 
 
@@ -46,13 +45,19 @@ def regress(
     alpha: float | None,
     affine: bool,
     criterion: Criterion | None = None,
+    targets: Statistics | None = None,
 ) -> Solution:
-    """Map inputs to targets. An ``alpha`` of None is chosen from the data."""
+    """Map inputs to targets. An ``alpha`` of None is chosen from the data.
+
+    The ``targets``' own statistics show how the residuals correlate, which matters to a choice
+    that involves the rank.
+    """
     origin, scatter = statistics.about(affine)
     size = statistics.inputs
     offset = math.sqrt(statistics.count) * np.abs(origin)
     regression = Regression(scatter, alpha or 0.0, (offset[:size], offset[size:]))
     assessor = PairAssessor(regression, alpha or 0.0, statistics, affine)
+    assessor.targets = targets and targets.about(affine)[1]
     curves: dict[str, Array] = {}
     if alpha is None or rank == "auto":
         statistics.require_frequencies("alpha" if alpha is None else "rank")
@@ -78,13 +83,11 @@ def recover(
     ``shrinkage`` of None is chosen from the data.
     """
     count, rows = statistics.count, statistics.scatter.root().rows
-    chosen = {}
-    if noise is None:
-        statistics.require_frequencies("noise")
-        rows, level = without_noise(rows, statistics.independent_count)
-        chosen["noise"] = level * math.sqrt(statistics.independent_count / count)
-        noise = Noise(np.array(chosen["noise"]))
-    signal = Signal.of(statistics, rows, forward, rank, affine, shrinkage)
+    if noise is not None:
+        signal, chosen = Signal.of(statistics, rows, forward, rank, affine, shrinkage), {}
+    else:
+        signal, level = Signal.of_noisy(statistics, rows, rank, affine, shrinkage)
+        noise, chosen = Noise(np.array(level)), {"noise": level}
     mean = signal.image_mean if noise.mean is None else signal.image_mean + noise.mean
 
     def pose(signal: Signal) -> SignalAssessor:
@@ -123,7 +126,7 @@ def imitate(
 def _posed(
     signal: Signal, pose: Callable[[Signal], SignalAssessor], *, automatic: bool
 ) -> tuple[float, SignalAssessor]:
-    if automatic and signal.shrinkage:
+    if automatic and signal.shrinkage and signal.samples:
         return least_harmful(signal, pose)
     return signal.shrinkage, pose(signal)
 
@@ -137,7 +140,7 @@ def _noise_terms(noise: Noise, inputs: Array, count: float) -> tuple[Array | flo
     if deviation.min() == deviation.max():
         return 1.0, count * float(deviation.max()) ** 2, no_rows
     if deviation.min() == 0:
-        if size <= 2 * height:
+        if size <= max(2 * height, 1024):
             return 1.0, 0.0, np.diag(math.sqrt(count) * deviation)
         # Exact entries cannot be whitened, and wide data has no room for a square. A trace of
         # noise, a millionth of the entry's own spread, changes the map only in the twelfth digit.

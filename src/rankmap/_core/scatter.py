@@ -47,6 +47,14 @@ class Gram:
     def gram(self) -> Gram:
         return self
 
+    def squares_along(self, directions: Array) -> Array:
+        """Return the inputs' sum of squares along each row of ``directions``."""
+        turned = directions @ self.products[:, : self.inputs]
+        return np.einsum("ij,ij->i", turned, directions.conj()).real
+
+    def without_targets(self) -> Gram:
+        return Gram(self.products[:, : self.inputs], np.empty(0), self.floor)
+
     def _cholesky(self, shift: Array | float) -> Array | None:
         # A constant input has an empty row and column: a one on the diagonal sets it aside.
         shifts = np.where(self.input_squares > 0, shift, 1.0)
@@ -105,6 +113,12 @@ class Root:
 
     def gram(self) -> Gram:
         return gram_of(self.rows[:, : self.inputs], self.rows[:, self.inputs :], self.rest)
+
+    def squares_along(self, directions: Array) -> Array:
+        return column_squares(self.rows[:, : self.inputs] @ adjoint(directions))
+
+    def without_targets(self) -> Root:
+        return Root.of(self.rows[:, : self.inputs], self.inputs)
 
     def compact(self) -> Root:
         """Return the same sums in no more rows than there are inputs."""

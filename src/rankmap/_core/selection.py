@@ -11,6 +11,7 @@ import numpy as np
 
 from rankmap._core.arrays import Array, adjoint, column_squares, squares
 from rankmap._core.ranks import errors_by_rank, head_sums, tail_sums
+from rankmap._core.scatter import Scatter
 from rankmap._core.solver import Regression, Rows
 
 _STEPS_PER_DECADE = 8
@@ -78,6 +79,8 @@ class Generalised:
     count: float
     independent_count: float
     affine: bool
+    targets: Scatter | None = None
+    """Sums whose inputs are the targets. Without them, residuals are taken as uncorrelated."""
 
     @cached_property
     def _samples(self) -> float:
@@ -118,12 +121,17 @@ class Generalised:
     ) -> _Directions:
         """Describe a decoder, from the targets' coordinates ``along`` it and its values."""
         energy = squares(along)
-        # The statistics lack the residuals' correlations, so these are taken as uncorrelated.
-        rest = np.zeros(len(values)) if decoder is None else squares(decoder) @ self._unexplained
+        rest = np.zeros(len(values)) if decoder is None else self._rest_along(decoder, energy)
         centring = self._inflation(self._samples - self.affine)
         kept, dropped = self._left_out(ridge, energy, rest), centring * (energy.sum(axis=0) + rest)
         outside = float(centring * max(self._unexplained.sum() - rest.sum(), 0.0))
         return _Directions(energy, rest, values, kept, dropped, outside)
+
+    def _rest_along(self, decoder: Array, energy: Array) -> Array:
+        """Return the sum of squares that no linear map explains, along each decoder row."""
+        if self.targets is None or self._unexplained.sum() < 1e-10 * energy.sum():  # It cancels.
+            return squares(decoder) @ self._unexplained
+        return np.maximum(self.targets.squares_along(decoder) - energy.sum(axis=0), 0.0)
 
     def _sensitivity(self, ridges: Array | float, directions: _Directions) -> Array:
         """Return the share of a direction's noise that turns into error when it is rotated."""

@@ -15,6 +15,7 @@ from rankmap._core.memory import require_memory
 from rankmap._core.prior import with_prior
 from rankmap._core.ranks import Rank
 from rankmap._core.solver import Regression, Rows
+from rankmap._core.spikes import without_noise
 from rankmap._core.statistics import Statistics
 
 Forward: TypeAlias = Callable[[Array], Array]
@@ -54,6 +55,21 @@ class Signal:
         mixed, *prior = with_prior(rows, statistics, shrinkage, limit)
         images, mean = _through(forward, mixed, statistics.mean)
         return cls(statistics, affine, mixed, images, mean, len(rows), *prior)
+
+    @classmethod
+    def of_noisy(
+        cls, statistics: Statistics, rows: Array, rank: Rank, affine: bool, shrinkage: float | None
+    ) -> tuple[Signal, float]:
+        """Return the signal in noisy rows, and the standard deviation of their noise."""
+        statistics.require_frequencies("noise")
+        limit = rank if isinstance(rank, int) else None
+        mixture, level = without_noise(rows, statistics, limit, smooth=shrinkage is None)
+        if shrinkage:
+            mixture = with_prior(mixture.rows, statistics, shrinkage, limit)
+        # These rows are a model and no longer samples, so none can be left out.
+        clean, *prior = mixture
+        signal = cls(statistics, affine, clean, clean, statistics.mean, 0, *prior)
+        return signal, level * math.sqrt(statistics.independent_count / statistics.count)
 
     def reweighted(self, shrinkage: float, modes: int | None = None) -> Signal:
         """Return the signal with another weight of the prior, and perhaps fewer of its modes."""

@@ -8,11 +8,45 @@ import numpy as np
 
 from rankmap._core.arrays import Array, column_squares
 from rankmap._core.axes import Product, principal_axes
+from rankmap._core.prior import Basis, Mixture
 from rankmap._core.ranks import tail_sums
+from rankmap._core.statistics import Statistics
 
 
-def without_noise(rows: Array, count: float) -> tuple[Array, float]:
+def without_noise(
+    rows: Array, statistics: Statistics, rank: int | None, *, smooth: bool
+) -> tuple[Mixture, float]:
     """Return rows for the clean signal, and the noise's standard deviation.
+
+    Signal too weak to stand out of the spectrum may still stand out in the cosine basis, which
+    does not have to be learned. ``smooth`` adds those modes.
+    """
+    shape, count = statistics.spaces[0].shape, statistics.independent_count
+    clean, variance = _spikes(rows, count)
+    varying = np.flatnonzero(column_squares(rows))
+    if not variance or not smooth:
+        return Mixture(clean), math.sqrt(variance)
+
+    is_grid = len(shape) > 1 and len(varying) == rows.shape[1]
+    grid, freedom = shape if is_grid else (len(varying),), count - 1
+    basis = Basis.of(rows, grid, varying, len(varying))
+    # Weak signal inflates the spectrum's estimate. In smooth samples it spares the finest modes.
+    fineness = sum(np.ix_(*(np.arange(length) / length for length in grid))).ravel()  # type: ignore[attr-defined]
+    finest = basis.power[np.argsort(fineness)[-max(len(fineness) // 8, 1) :]]
+    variance = min(variance, finest.mean() / freedom * (1 + math.sqrt(2 / freedom / len(finest))))
+
+    # A few loud samples pass for spikes, which new samples will not share.
+    clean = clean / statistics.unevenness
+    explained = Basis.of(clean, grid, varying, len(varying)).power if len(clean) else 0.0
+    remainder = basis.power - explained - freedom * variance
+    remainder[remainder < 2 * math.sqrt(2 * freedom) * variance] = 0.0  # Two standard errors.
+    mixed, omitted = basis.appended(clean, remainder, rank)
+    share = remainder.sum() / (remainder.sum() + np.sum(explained) or 1.0)
+    return Mixture(mixed, float(share), omitted), math.sqrt(variance)
+
+
+def _spikes(rows: Array, count: float) -> tuple[Array, float]:
+    """Return rows for the signal that stands out of the spectrum, and the noise's variance.
 
     White noise fills a band of eigenvalues whose upper edge the Marchenko–Pastur law gives. The
     signal is the fewest leading components that leave the next one inside that band.
@@ -43,4 +77,4 @@ def without_noise(rows: Array, count: float) -> tuple[Array, float]:
     strength = (excess + np.sqrt(np.maximum(excess**2 - 4 * aspect, 0))) / 2
     usable = np.maximum(strength**2 - aspect, 0) / np.maximum(strength + aspect, aspect)
     clean = axes.right[:signal].mixed(np.sqrt(freedom * variance * usable * (strength > 0)))
-    return clean.dense(), math.sqrt(variance)
+    return clean.dense(), float(variance)

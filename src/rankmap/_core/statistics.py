@@ -53,6 +53,10 @@ class Statistics:
         offset = Root.of(math.sqrt(self.count) * self.mean[None], self.inputs)
         return np.zeros_like(self.mean), scatters.add([self.scatter, offset])
 
+    def without_targets(self) -> Statistics:
+        mean, scatter = self.mean[: self.inputs], self.scatter.without_targets()
+        return Statistics(self.spaces[:1], self.count, mean, scatter)
+
     def require_frequencies(self, setting: str) -> None:
         one_sample = self.count == 1 and len(self.sketch.fingerprints or ()) == 1
         if self.count < 1 + 1e-9 and not one_sample:

@@ -66,7 +66,11 @@ class Fit:
         if settings.kind == "autoencoder":
             return problems.autoencode(statistics, rank, affine)
         if settings.kind == "regression":
-            return problems.regress(statistics, rank, settings.alpha, affine, self.criterion)
+            others = self.directions[1:] if settings.searches_with_rank else ()
+            targets = others[0].without_targets() if others else None
+            return problems.regress(
+                statistics, rank, settings.alpha, affine, self.criterion, targets
+            )
         if settings.kind == "forward":
             return problems.imitate(statistics, settings.forward, rank, affine, shrinkage)
         forward = None if settings.operator is None else settings.forward
@@ -140,8 +144,13 @@ def fit(
     if splits is not None and (settings.alpha is None or settings.rank == "auto"):
         statistics, criterion = gather_folds(batch, splits, settings.affine)
         return Fit(settings, (statistics,), criterion)
-    batches = (batch, batch.reversed()) if kind == "operator" else (batch,)
-    return Fit(settings, tuple(map(gather, batches, earlier)))
+    directions = (gather(batch, earlier[0]),)
+    if kind == "operator":
+        directions += (gather(batch.reversed(), earlier[1]),)
+    elif settings.searches_with_rank and len(earlier) > 1:
+        before = earlier[1] and earlier[1].without_targets()
+        directions += (gather(Batch(batch.sides[1:], batch.weights), before, sketched=False),)
+    return Fit(settings, directions)
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:
@@ -159,9 +168,9 @@ def _directions_for(kind: Kind, moments: Moments) -> tuple[Statistics, ...]:
     if (kind in PAIRED) != (moments.target_shape is not None):
         needed = "pairs, from_samples(X, y)" if kind in PAIRED else "clean samples, from_samples(X)"
         raise ValueError(f"this {kind} fit needs the moments of {needed}, but got {moments!r}.")
-    if kind == "operator" and len(moments._directions) < 2:
+    if kind == "operator" and [len(each.spaces) for each in moments._directions] != [2, 2]:
         raise ValueError("a regression's moments lack the targets' own. Use Moments.from_samples.")
-    return moments._directions[: 1 + (kind == "operator")]
+    return moments._directions
 
 
 def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:

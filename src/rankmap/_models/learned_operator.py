@@ -39,7 +39,7 @@ class Residuals(NamedTuple):
         Some singular value of F, or zero, lies within this distance of θ.
     proven : bool
         Whether the bounds are certain. They are estimates if they come from held-out pairs, or if
-        only the adjoint could be applied and the fit used a ridge.
+        only the adjoint could be applied and the fit does not reproduce its pairs.
     """
 
     residuals: Array
@@ -197,6 +197,12 @@ class LearnedOperator(LowRankMap):
 
         from rankmap.operators import as_operator
 
+        wanted = len(self.encoder), self.decoder.shape[1]
+        if tuple(getattr(adjoint, "shape", wanted)) != wanted:
+            raise ValueError(
+                f"adjoint has shape {adjoint.shape}, but must have shape {wanted}. "
+                "Pass the conjugate transpose of the operator, which maps data to images."
+            )
         backward = as_operator(adjoint, self.output_shape)
         if backward.shape[0] != len(self.encoder):
             raise ValueError(
@@ -209,7 +215,8 @@ class LearnedOperator(LowRankMap):
         try:
             ahead = backward.apply_adjoint(self.image_vectors.reshape(self.rank, -1))
         except TypeError:  # A plain function goes one way only.
-            return Residuals(first**0.5, (first / 2) ** 0.5, proven=not self.chosen["alpha"])
+            is_clean = self.risk_curve[-1] <= 1e-20 * self.risk_curve[0]
+            return Residuals(first**0.5, (first / 2) ** 0.5, proven=bool(is_clean))
         misses = (ahead.reshape(self.rank, -1) - values * self.decoder) * data_scales
         return Residuals(first**0.5, ((first + column_squares(misses.T)) / 2) ** 0.5, proven=True)
 

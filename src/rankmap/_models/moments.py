@@ -29,6 +29,12 @@ def scrambled(statistics: Statistics) -> Statistics:
     return replace(statistics, scatter=replace(root, blocks=(rotation @ root.rows,)))
 
 
+def _add_backward(first: Statistics, second: Statistics) -> Statistics:
+    if len(first.spaces) == len(second.spaces):
+        return first + second
+    return first.without_targets() + second.without_targets()
+
+
 def _root_of_covariance(covariance: Array) -> Array:
     """Return rows R with ``RᴴR = conj(covariance)``, which may be singular."""
     deviations = np.sqrt(np.abs(covariance.diagonal()))
@@ -68,7 +74,7 @@ class Moments:
     """
 
     _directions: tuple[Statistics, ...]
-    """For the regression of y on X and, for pairs, of X on y."""
+    """For the regression of y on X and, for pairs, of X on y or else of y alone."""
 
     def __init__(self, mean: Any, covariance: Any, count: float | None = None) -> None:
         mean, covariance = np.atleast_1d(arrays.to_numpy(mean)), arrays.to_numpy(covariance)
@@ -107,7 +113,8 @@ class Moments:
         if math.inf in (self.count, other.count):
             raise ValueError("exact moments cannot be merged. Build them with a count.")
         pairs = zip(self._directions, other._directions, strict=False)
-        return self._of(tuple(mine + theirs for mine, theirs in pairs))
+        first, *others = pairs
+        return self._of((first[0] + first[1], *(_add_backward(*pair) for pair in others)))
 
     def __radd__(self, other: int) -> Moments:
         return self if other == 0 else NotImplemented  # So that sum() works.
@@ -183,6 +190,7 @@ class Moments:
 
         def direction(prefix: str, spaces: tuple[Space, ...]) -> Statistics:
             parts = container.under(prefix, tensors)
+            spaces = spaces[:1] if len(parts["mean"]) == spaces[0].size else spaces
             scatter = (
                 Gram(parts["products"], parts["target_squares"])
                 if "products" in parts

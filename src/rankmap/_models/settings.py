@@ -159,6 +159,12 @@ class Settings:
             _weights("data_weights", given.get("data_weights"), outputs),
         )
 
+    @property
+    def searches_with_rank(self) -> bool:
+        """Say whether this is a regression that chooses its rank, or its ridge for a given rank."""
+        chooses = self.rank == "auto" or (self.alpha is None and isinstance(self.rank, int))
+        return self.kind == "regression" and chooses
+
     def forward(self, rows: Array) -> Array:
         assert self.operator is not None
         return self.operator.apply(rows).reshape(len(rows), -1)

@@ -32,10 +32,10 @@ class Chart(NamedTuple):
 
 
 def _chart(title: str, caption: str, draw: Callable[..., object]) -> Chart:
-    with matplotlib.style.context(["default", _STYLE]):  # type: ignore[list-item]
+    with matplotlib.style.context(["default", _STYLE]):
         figure, buffer = Figure((5.4, 3.3)), io.BytesIO()
         # Fixed margins, since a layout engine draws everything twice more.
-        draw(ax=figure.add_axes((0.14, 0.14, 0.84, 0.8)))
+        draw(ax=figure.add_axes((0.14, 0.14, 0.82, 0.8)))
         figure.savefig(buffer, format="svg", metadata=dict.fromkeys(["Date", "Creator"]))
     return Chart(title, caption, data_uri("image/svg+xml", buffer.getvalue()))
 

@@ -55,12 +55,14 @@ class Gallery(NamedTuple):
 
 def _ticks(group: Group) -> list[tuple[float, str]]:
     count = as_lines(group.rows[0].values[0]).shape[1]
+    if count == 1:
+        return []
     places, names = tiles.places(group, count), group.column_names
     if names:
         step = -(-count // _MOST_NAMES)
-        return [(places[at], shortened(names[at], 18)) for at in range(0, count, step)]
+        return [(float(places[at]), shortened(names[at], 18)) for at in range(0, count, step)]
     chosen = np.unique(np.linspace(0, count - 1, 5).round().astype(int))
-    return [(places[at], f"{group.positions(count)[at]:g}") for at in chosen]
+    return [(float(places[at]), f"{group.positions(count)[at]:g}") for at in chosen]
 
 
 def _strips(group: Group, rows: list[Row]) -> Iterator[Strip]:

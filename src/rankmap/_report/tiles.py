@@ -46,6 +46,8 @@ class Lines(NamedTuple):
     high: float
     zero: float | None
     """How far down zero lies, if it is in view."""
+    numbers: list[tuple[str, str]]
+    """Each value and its colour, to write instead where a sample is a single number."""
 
     @property
     def size(self) -> int:
@@ -117,4 +119,9 @@ def lines(group: Group, samples: list[Array], colours: list[str]) -> Lines:
             text = " ".join(map(str, points.ravel().tolist()))
             drawn.append(Line(text, colour, is_imaginary, len(line) <= _MOST_DOTS))
     zero = float(depth(np.zeros(()))) if low <= 0 <= high else None
-    return Lines(drawn, float(low), float(high), zero)
+    numbers = [
+        (f"{sample.item():.5g}", colour)
+        for sample, colour in zip(samples, colours, strict=True)
+        if sample.size == 1
+    ]
+    return Lines(drawn, float(low), float(high), zero, numbers)

@@ -15,7 +15,8 @@ from rankmap._core.samples import Batch, Samples, Space
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._view import Group, Row, grouped
 
-SEED = 0
+SEED = 718_281_828
+"""Of simulated noise. A common seed would repeat the numbers that made synthetic samples."""
 
 
 def as_map(model: Any) -> LowRankMap:
@@ -124,6 +125,8 @@ class Cases:
 
 def predict_at(model: LowRankMap, inputs: Array, rank: int) -> Array:
     """Return the outputs at a lower rank, which may be zero, without building that map."""
+    if rank == model.rank:
+        return model.predict(inputs)
     codes = model.transform(inputs)
     codes[:, rank:] = 0
     return model.inverse_transform(codes)

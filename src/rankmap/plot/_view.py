@@ -146,7 +146,7 @@ class Group:
 
 def table_units(row: Row) -> tuple[Array | float, Array | None]:
     """Return the columns' means and deviations, if one scale would flatten some of them."""
-    if row.names is None or row.population is None or abscissae(row.names) is not None:
+    if len(row.names or ()) < 2 or row.population is None or abscissae(row.names) is not None:
         return 0.0, None
     centre, spread = row.population.mean(axis=0), row.population.std(axis=0)
     if not (spread > 0).any() or np.ptp(abs(row.population)) < 30 * spread[spread > 0].min():

@@ -239,6 +239,30 @@ def assert_same_model(actual, expected, queries, tolerance=1e-9):
         assert_close(actual.solve(data, noise=0.1), expected.solve(data, noise=0.1), 10 * tolerance)
 
 
+def assert_stays_on_device(problem, send, fetch):
+    """Require arrays made by ``send`` to give NumPy's results, as arrays of their own kind."""
+    model, expected = problem.converted(send).fit(rank=3), problem.fit(rank=3)
+    probe = send(problem.queries)
+
+    def check(result, wanted, tolerance=1e-9):
+        np.testing.assert_equal(type(result), type(probe))
+        assert result.device == probe.device, f"on {result.device}"
+        assert_close(fetch(result), wanted, tolerance)
+
+    for name in ("coef_", "intercept_", "singular_values_", "risk_curve_"):
+        check(getattr(model, name), getattr(expected, name))
+    calls = dict.fromkeys(["predict", "transform", "novelty"], problem.queries)
+    calls["inverse_transform"] = expected.transform(problem.queries)
+    if problem.kind == "operator":
+        calls["solve"] = problem.answers
+    for name, values in calls.items():
+        check(getattr(model, name)(send(values)), getattr(expected, name)(values))
+    bars = expected.predict(problem.queries, return_std=True)[1]
+    check(model.predict(probe, return_std=True)[1], bars, 1e-6)
+    score = expected.score(problem.queries, problem.answers)
+    assert_close(model.score(probe, send(problem.answers)), score)
+
+
 def peak_bytes(work):
     """Return the most memory that Python and NumPy allocate at once during ``work()``."""
     tracemalloc.start()

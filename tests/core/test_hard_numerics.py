@@ -163,7 +163,8 @@ def test_samples_that_never_vary_give_finite_results(kind, count, level):
     results = [*model.predict(problem.queries, return_std=True), model.novelty(problem.queries)]
     results += [model.risk_curve_, model.coef_, model.score(problem.queries, problem.answers)]
     assert all(np.isfinite(result).all() for result in results)
-    assert model.transform(problem.queries).shape == (7, model.rank_)
+    codes = model.transform(problem.queries)
+    assert_close(model.inverse_transform(codes), model.predict(problem.queries))
     if kind == "operator":
         assert np.isfinite(model.solve(problem.answers)).all()
 

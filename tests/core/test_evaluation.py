@@ -2,9 +2,6 @@
 
 import numpy as np
 import pytest
-from sklearn.metrics import r2_score
-
-import rankmap
 from reference import (
     FROM_PAIRS,
     FROM_SAMPLES,
@@ -18,6 +15,9 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+from sklearn.metrics import r2_score
+
+import rankmap
 
 
 @every_kind

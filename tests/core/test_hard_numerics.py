@@ -5,9 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.linalg
-from sklearn.linear_model import Ridge
-
-import rankmap
 from reference import (
     Problem,
     affine_and_linear,
@@ -18,6 +15,9 @@ from reference import (
     tall_and_wide,
     with_spectrum,
 )
+from sklearn.linear_model import Ridge
+
+import rankmap
 
 
 def at_once(model, *data):

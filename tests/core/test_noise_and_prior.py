@@ -5,8 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import scipy.fft
-
-import rankmap
 from reference import (
     Joint,
     Problem,
@@ -19,6 +17,8 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+
+import rankmap
 
 noisy_kinds = pytest.mark.parametrize("kind", ["denoiser", "inverse"])
 

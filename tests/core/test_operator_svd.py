@@ -5,8 +5,6 @@ import pytest
 import scipy.linalg
 from hypothesis import given
 from hypothesis import strategies as st
-
-import rankmap
 from reference import (
     assert_close,
     flat,
@@ -17,6 +15,8 @@ from reference import (
     ridge_map,
     truncate,
 )
+
+import rankmap
 
 any_count = pytest.mark.parametrize("count", [5, 12, 40], ids=["few", "square", "many"])
 

@@ -7,10 +7,6 @@ import pytest
 import scipy.optimize
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.decomposition import PCA, TruncatedSVD
-from sklearn.linear_model import LinearRegression, Ridge
-
-import rankmap
 from reference import (
     FROM_SAMPLES,
     KINDS,
@@ -25,6 +21,10 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+from sklearn.decomposition import PCA, TruncatedSVD
+from sklearn.linear_model import LinearRegression, Ridge
+
+import rankmap
 
 seeds = st.integers(0, 2**16)
 sizes = st.tuples(st.integers(4, 24), st.integers(2, 12), st.integers(2, 12))

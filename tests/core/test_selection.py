@@ -2,6 +2,16 @@
 
 import numpy as np
 import pytest
+from reference import (
+    Problem,
+    affine_and_linear,
+    assert_close,
+    mean_squared,
+    normal,
+    real_and_complex,
+    ridge_map,
+    tall_and_wide,
+)
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import (
     GroupKFold,
@@ -13,16 +23,6 @@ from sklearn.model_selection import (
 )
 
 import rankmap
-from reference import (
-    Problem,
-    affine_and_linear,
-    assert_close,
-    mean_squared,
-    normal,
-    real_and_complex,
-    ridge_map,
-    tall_and_wide,
-)
 
 SPLITTERS = {
     "folds": 3,

@@ -3,8 +3,6 @@
 import array_api_strict as strict
 import numpy as np
 import pytest
-
-import rankmap
 from reference import (
     Problem,
     assert_close,
@@ -14,6 +12,8 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+
+import rankmap
 
 
 @pytest.fixture

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from reference import FROM_PAIRS, Problem, assert_close, every_kind, normal, tall_and_wide
 from scipy import sparse
 from sklearn.model_selection import GroupKFold
 
 import rankmap
-from reference import FROM_PAIRS, Problem, assert_close, every_kind, normal, tall_and_wide
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,6 @@ import dask.array as da
 import numpy as np
 import pytest
 from distributed import Client, LocalCluster
-
-import rankmap
 from reference import (
     FROM_PAIRS,
     Problem,
@@ -21,6 +19,8 @@ from reference import (
     tall_and_wide,
     with_spectrum,
 )
+
+import rankmap
 
 
 def chunked(problem, chunks=(4, 3), target_chunks=(7, 4)):

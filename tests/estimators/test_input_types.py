@@ -6,10 +6,6 @@ import numpy as np
 import pandas as pd
 import pylops
 import pytest
-from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, aslinearoperator
-
-import rankmap
 from reference import (
     FROM_PAIRS,
     Problem,
@@ -19,6 +15,10 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, aslinearoperator
+
+import rankmap
 
 
 def read_only(values):

@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.base import clone
-
-import rankmap
 from reference import (
     FROM_PAIRS,
     KINDS,
@@ -21,6 +18,9 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+from sklearn.base import clone
+
+import rankmap
 
 
 @every_kind

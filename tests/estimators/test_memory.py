@@ -8,11 +8,11 @@ import numpy as np
 import psutil
 import pytest
 import zarr
+from reference import Problem, assert_close, every_kind, normal, peak_bytes
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import rankmap
-from reference import Problem, assert_close, every_kind, normal, peak_bytes
 
 
 def large(kind, rng, count, width):

@@ -7,8 +7,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-import rankmap
 from reference import (
     FROM_PAIRS,
     KINDS,
@@ -20,6 +18,8 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+
+import rankmap
 
 
 @every_kind

@@ -2,8 +2,6 @@
 
 import numpy as np
 import pytest
-
-import rankmap
 from reference import (
     Problem,
     assert_close,
@@ -13,6 +11,8 @@ from reference import (
     real_and_complex,
     tall_and_wide,
 )
+
+import rankmap
 
 
 @pytest.fixture

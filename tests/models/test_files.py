@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from reference import Problem, assert_close, every_kind, normal, real_and_complex, tall_and_wide
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 from scipy import sparse
@@ -19,7 +20,6 @@ from scipy import sparse
 import rankmap
 from rankmap import Moments
 from rankmap.operators import Downsample, GaussianBlur, Radon
-from reference import Problem, assert_close, every_kind, normal, real_and_complex, tall_and_wide
 
 
 @pytest.fixture

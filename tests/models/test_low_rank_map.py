@@ -5,10 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from reference import Problem, assert_close, every_kind, libraries_loaded_by, normal
 from threadpoolctl import threadpool_info
 
 import rankmap
-from reference import Problem, assert_close, every_kind, libraries_loaded_by, normal
 
 HEAVY = {"sklearn", "matplotlib", "pandas", "dask", "torch"}
 

@@ -7,10 +7,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from safetensors.numpy import load_file
-
-import rankmap
-from rankmap import Moments
 from reference import (
     FROM_SAMPLES,
     Joint,
@@ -24,6 +20,10 @@ from reference import (
     tall_and_wide,
     with_spectrum,
 )
+from safetensors.numpy import load_file
+
+import rankmap
+from rankmap import Moments
 
 
 @given(st.lists(st.integers(1, 9), min_size=3, max_size=3), st.integers(1, 12), st.booleans())

@@ -132,8 +132,9 @@ class Chain:
             rows = arrays.namespace(rows).astype(rows, dtype)
         # NaN and infinity spread to every code, so checking those checks the inputs for less.
         codes = rows @ matrices[0] if len(matrices) > 1 else rows
-        require_finite(codes if codes.shape[1] else rows)
         result = codes @ matrices[-1] if out is None else np.matmul(codes, matrices[-1], out=out)
+        first = codes if len(matrices) > 1 else result
+        require_finite(first if first.shape[1] else rows)
         result += bias
         return result
 

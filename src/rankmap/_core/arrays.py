@@ -70,7 +70,8 @@ def to_numpy(values: AnyArray) -> Array:
     if not is_on_device(values):
         return np.asarray(values)
     if array_api_compat.is_torch_array(values):
-        return values.numpy(force=True)
+        is_unknown = values.is_floating_point() and values.element_size() < 4  # Such as bfloat16.
+        return (values.float() if is_unknown else values).numpy(force=True)
     if array_api_compat.is_cupy_array(values):
         return values.get()
     return np.from_dlpack(values, device="cpu")

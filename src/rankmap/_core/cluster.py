@@ -38,9 +38,16 @@ def _summarise_block(
     sides: Sequence[Samples],
     weights: Array | None,
     *blocks: Any,
-) -> T:
+) -> T | ValueError:
     filled = tuple(replace(side, values=block) for side, block in zip(sides, blocks, strict=True))
-    return summarise(Batch(filled, weights), range(len(filled[0])), ignore)
+    try:
+        return summarise(Batch(filled, weights), range(len(filled[0])), ignore)
+    except ValueError as error:  # Blocks finish in any order, but the first bad sample is named.
+        return error
+
+
+def _merge_sound(merge: Callable[[list[T]], T], parts: list[Any]) -> T | ValueError:
+    return next((part for part in parts if isinstance(part, ValueError)), None) or merge(parts)
 
 
 def reduce_blocks(
@@ -63,10 +70,13 @@ def reduce_blocks(
             sizes.append(height)
         start += height
     leaves = dict(zip(level, sizes, strict=True))
+    combine = dask.delayed(partial(_merge_sound, merge))
     while len(level) > 1:
         groups = range(0, len(level), _BRANCHES)
-        level = [dask.delayed(merge)(level[first : first + _BRANCHES]) for first in groups]
-    return _compute(level[0], leaves, task)
+        level = [combine(level[first : first + _BRANCHES]) for first in groups]
+    if isinstance(result := _compute(level[0], leaves, task), ValueError):
+        raise result
+    return result
 
 
 def _compute(result: Any, leaves: dict[Any, int], task: str) -> Any:

@@ -16,7 +16,7 @@ from rankmap._core.memory import require_memory
 from rankmap._core.reduction import reduce_rows
 from rankmap._core.samples import Batch, Block, describe
 from rankmap._core.scatter import Gram, Root, Scatter, add_fast, add_stably
-from rankmap._core.statistics import Statistics, merge, require_same_spaces
+from rankmap._core.statistics import Statistics, common_spaces, merge
 from rankmap._core.threads import Advance, ignore
 
 Summarise: TypeAlias = Callable[[Batch, range, Advance], Statistics]
@@ -34,10 +34,10 @@ def gather(
     earlier = [] if previous is None else [previous]
     height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
     if previous is not None:
-        require_same_spaces(previous.spaces, batch.spaces)
+        common_spaces(previous.spaces, batch.spaces)
         scatter = previous.scatter
         height += scatter.height + 1 if isinstance(scatter, Root) else scatter.inputs + 1
-    _require_room(batch, height)
+    require_room(batch, height)
 
     wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
     if height > batch.inputs:
@@ -47,10 +47,27 @@ def gather(
     return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
 
 
-def _require_room(batch: Batch, height: int) -> None:
+def gather_backward(
+    batch: Batch, forward: Statistics, previous: Statistics | None, *, paired: bool
+) -> Statistics:
+    """Return statistics whose inputs are the targets, paired with the inputs or alone."""
+    size, sides = batch.inputs, batch.sides[::-1][: 1 + paired]
+    if previous is not None or len(batch) > min(size, sides[0].size):
+        return gather(Batch(sides, batch.weights), previous, sketched=False)
+    # The forward statistics still hold every centred row.
+    rows, mean = forward.scatter.root().rows, np.roll(forward.mean, -size)
+    rows = np.roll(rows, -size, axis=1) if paired else rows[:, size:]
+    spaces, root = tuple(side.space for side in sides), Root.of(rows, sides[0].size)
+    return Statistics(spaces, forward.count, mean[: rows.shape[1]], root)
+
+
+def require_room(batch: Batch, height: int, copies: int = 1) -> None:
+    """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
     side = min(height, batch.inputs)
+    blocks = 3 * min(len(batch), _block_height(batch)) * (height > side)
+    values = copies * side * (3 * batch.width + 5 * side) + blocks * batch.width
     require_memory(
-        np.dtype(batch.dtype).itemsize * side * (3 * batch.width + 5 * side),
+        np.dtype(batch.dtype).itemsize * values,
         f"a fit of {height} samples of {describe(batch.sides[0].shape)} values",
         "Memory grows with the values per sample times the smaller of these two numbers: "
         "downsample the samples, cut them into patches, or use fewer.",

@@ -84,11 +84,7 @@ class OperatorAssessor(PairAssessor):
 
     @cached_property
     def error_pattern(self) -> Array:
-        # An operator's codes are correlated, so what the unused ones would add is not a sum.
-        (images, data), unused = self.vectors, slice(self.rank, None)
-        codes = self.regression.rows.inputs @ adjoint(images[unused])
-        lost = (codes * self.triplets[1].values[unused]) @ data[unused]
-        return self.full_rank_variance + column_squares(lost) / self.count
+        return self.full_rank_variance  # `LearnedOperator` adds what its rank leaves out.
 
     @cached_property
     def expected_curve(self) -> Array:

@@ -63,6 +63,8 @@ def regress(
         statistics.require_frequencies("alpha" if alpha is None else "rank")
         ridges = ridge_grid(regression.spectrum.values) if alpha is None else np.array([alpha])
         goal = None if isinstance(rank, float) else rank
+        if criterion is None and goal is not None:
+            ridges = assessor.criterion.trusted(ridges)
         assessor.ridge, best, curves = choose(criterion or assessor.criterion, ridges, goal)
         rank = best if rank == "auto" else rank
     solution = _solve(assessor, rank, origin[:size], origin[size:])

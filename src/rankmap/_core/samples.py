@@ -55,7 +55,8 @@ def column_names(values: object) -> Names:
     return None if columns == list(range(len(columns))) else tuple(map(str, columns))
 
 
-def _in_order(frame: Any, found: tuple[str, ...], wanted: tuple[str, ...], label: str) -> Any:
+def positions(found: tuple[str, ...], wanted: tuple[str, ...], label: str) -> list[int]:
+    """Return where each wanted name is among those found."""
     position = {name: index for index, name in enumerate(found)}
     if missing := [name for name in wanted if name not in position]:
         raise ValueError(
@@ -64,7 +65,26 @@ def _in_order(frame: Any, found: tuple[str, ...], wanted: tuple[str, ...], label
         )
     if len(position) < len(found) or len(set(wanted)) < len(wanted):
         raise ValueError(f"{label} cannot be matched by name, since names repeat. Rename them.")
-    return frame.iloc[:, [position[name] for name in wanted]]
+    return [position[name] for name in wanted]
+
+
+def _as_array(values: Any, label: str) -> Array:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ValueError(f"{label} holds samples of unequal shapes. Crop or pad them.") from None
+    if array.dtype.kind != "O" or not arrays.is_frame(values):
+        return array
+    columns = []
+    for name, column in values.items():
+        try:
+            dtype = {"c": complex, "M": None, "m": None}.get(column.dtype.kind, float)
+            numbers = column.to_numpy(dtype, na_value=np.nan)
+            columns.append(numbers.astype(np.result_type(numbers, float)))
+        except (TypeError, ValueError):
+            message = f"{label} must hold only numbers, but column {name!r} does not. Drop it."
+            raise ValueError(message) from None
+    return np.stack(columns, axis=1)
 
 
 def _numeric(values: Any, label: str) -> Any:
@@ -77,7 +97,7 @@ def _numeric(values: Any, label: str) -> Any:
         values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
     is_lazy = isinstance(getattr(values, "dtype", None), np.dtype) and not hasattr(values, "iloc")
     if not is_lazy or values.dtype.kind == "O" or isinstance(values, np.matrix):
-        values = np.asarray(values)
+        values = _as_array(values, label)
     if values.dtype.kind == "O":
         try:
             return values.astype(float)
@@ -107,7 +127,7 @@ class Samples:
             return values
         found = column_names(values)
         if found and names and found != names:
-            values, found = _in_order(values, found, names, label), names
+            values, found = values.iloc[:, positions(found, names, label)], names
         values = _numeric(values, label)
         shape = tuple(values.shape)
         if len(shape) < (1 if scalars else 2):
@@ -138,9 +158,10 @@ class Samples:
         if same_space(self.shape, shape):
             return self
         one_sample = tuple(self.values.shape) == shape
+        role = " as input" * (self.label == "X")  # scikit-learn's checks look for these words.
         raise ValueError(
             f"{self.label} has {describe(self.shape)} features, but {owner} is expecting "
-            f"{describe(shape)} features as input. "
+            f"{describe(shape)} features{role}. "
             + (f"For one sample, pass {self.label}[None]." if one_sample else "")
             + ("" if one_sample else f"Pass samples of shape {shape} along the first axis.")
         )
@@ -242,9 +263,6 @@ class Batch:
     @property
     def is_on_device(self) -> bool:
         return arrays.is_on_device(self.sides[0].values)
-
-    def reversed(self) -> Batch:
-        return Batch(self.sides[::-1], self.weights)
 
     def only(self, rows: Array) -> Batch:
         """Return the batch with every other row given no weight."""

@@ -159,6 +159,16 @@ class Generalised:
         rotation = self._sensitivity(ridges, each) @ exposure
         return each.outside + kept + each.dropped[rank:].sum() + rotation
 
+    def trusted(self, ridges: Array) -> Array:
+        """Return the ridges that a choice with a rank may take.
+
+        Correlated residuals, taken as uncorrelated, hide the noise in the directions that a map
+        keeps. The ridge then must not fall far below the best at full rank, which they spare.
+        """
+        if self.targets is not None or not self.spare:
+            return ridges
+        return ridges[ridges >= ridges[first_minimum(self.by_ridge(ridges, None, 0.0))] / 4]
+
     def significant_ridge(self) -> Choice:
         """Return the best ridge at full rank, or zero unless the evidence of noise is clear.
 

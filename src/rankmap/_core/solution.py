@@ -69,7 +69,6 @@ class _Truncated:
     whole: Assessment
     rank: int
     lost: Array
-    scales: Array | float
 
     @property
     def risk_curve(self) -> Array:
@@ -82,21 +81,22 @@ class _Truncated:
     @property
     def error_pattern(self) -> Array:
         drops = np.maximum(-np.diff(self.risk_curve)[self.rank :][: len(self.lost)], 0)
-        return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)] * self.scales)
+        return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)])
 
     @property
     def novelty(self) -> Novelty:
         return self.whole.novelty
 
 
-def truncated(solution: Solution, rank: int, scales: Array | float) -> Solution:
-    """Return the solution at a lower rank. ``decoder * scales`` has orthonormal rows."""
+def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
+    """Return the solution at a lower rank. Only uncorrelated codes add their errors when lost."""
+    lost = solution.decoder[rank : None if uncorrelated else rank]
     return replace(
         solution,
         encoder=solution.encoder[:, :rank],
         decoder=solution.decoder[:rank],
         singular_values=solution.singular_values[:rank],
-        assessment=_Truncated(solution.assessment, rank, solution.decoder[rank:], scales),
+        assessment=_Truncated(solution.assessment, rank, lost),
     )
 
 

@@ -57,6 +57,13 @@ class Statistics:
         mean, scatter = self.mean[: self.inputs], self.scatter.without_targets()
         return Statistics(self.spaces[:1], self.count, mean, scatter)
 
+    def require_normal_scale(self) -> None:
+        """Refuse samples so small that their squares were lost."""
+        for mean in np.split(np.abs(self.mean), [self.inputs]):
+            # Rounding leaves a mean of at least 1e-16 of the spread, or of exactly zero.
+            if 0 < mean.max(initial=0.0) < 1e-140:
+                raise ValueError("the samples' squares underflow double precision. Scale them up.")
+
     def require_frequencies(self, setting: str) -> None:
         one_sample = self.count == 1 and len(self.sketch.fingerprints or ()) == 1
         if self.count < 1 + 1e-9 and not one_sample:
@@ -70,10 +77,12 @@ class Statistics:
         return merge([self, other], scatters.add)
 
 
-def require_same_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> None:
+def common_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> tuple[Space, ...]:
+    """Return the first spaces, with the column names that either has, or refuse to merge them."""
     if len(first) != len(second):
         raise ValueError("cannot merge statistics of pairs with statistics of single samples.")
-    for one, other in zip(first, second, strict=True):
+    pairs = list(zip(first, second, strict=True))
+    for one, other in pairs:
         if not same_space(one.shape, other.shape):
             raise ValueError(
                 f"cannot merge statistics of samples with {describe(one.shape)} values and of "
@@ -84,6 +93,7 @@ def require_same_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> 
                 "cannot merge statistics whose columns differ in name or order. "
                 "Gather both with the same columns."
             )
+    return tuple(one if one.names or not other.names else other for one, other in pairs)
 
 
 def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) -> Statistics:
@@ -91,13 +101,13 @@ def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) 
     if len(parts) == 1:
         return parts[0]
     first = parts[0]
-    count, mean, between = first.count, first.mean, []
+    spaces, count, mean, between = first.spaces, first.count, first.mean, []
     for part in parts[1:]:
-        require_same_spaces(first.spaces, part.spaces)
+        spaces = common_spaces(spaces, part.spaces)
         share = part.count / ((count + part.count) or 1.0)
         between.append(math.sqrt(count * share) * (part.mean - mean))
         mean = mean + share * (part.mean - mean) if count else part.mean
         count += part.count
     scatter = add([*(part.scatter for part in parts), Root.of(np.array(between), first.inputs)])
     sketch = Sketch.merged([part.sketch for part in parts], first.inputs)
-    return Statistics(first.spaces, count, mean, scatter, sketch)
+    return Statistics(spaces, count, mean, scatter, sketch)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ class _FromSamples(LowRankEstimator):
         """Return the variance-weighted R², on clean samples alone or on inputs and targets."""
         # A pipeline passes its class labels to every step. They are not targets.
         is_labels = y is not None and (y.ndim if hasattr(y, "ndim") else np.asarray(y).ndim) == 1
+        is_labels = is_labels and math.prod(self.map_.output_shape) > 1
         return super().score(X, None if is_labels else y, sample_weight)
 
 

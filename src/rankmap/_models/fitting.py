@@ -16,13 +16,13 @@ import numpy as np
 
 from rankmap._core import problems
 from rankmap._core.folds import Splits, gather_folds
-from rankmap._core.gather import gather
+from rankmap._core.gather import gather, gather_backward, require_room
 from rankmap._core.noise import Noise
 from rankmap._core.operator_svd import learn_operator
 from rankmap._core.samples import Batch, Samples
 from rankmap._core.selection import Criterion
 from rankmap._core.solution import Solution
-from rankmap._core.statistics import POPULATION, Statistics
+from rankmap._core.statistics import POPULATION, Statistics, common_spaces
 from rankmap._models.learned_operator import LearnedOperator
 from rankmap._models.low_rank_map import LowRankMap
 from rankmap._models.moments import Moments, scrambled
@@ -43,6 +43,7 @@ class Fit:
         settings, statistics = self.settings, self.directions[0]
         if not statistics.count:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
+        statistics.require_normal_scale()
         result: LowRankMap
         if settings.kind == "operator":
             weights = settings.image_weights, settings.data_weights
@@ -66,7 +67,7 @@ class Fit:
         if settings.kind == "autoencoder":
             return problems.autoencode(statistics, rank, affine)
         if settings.kind == "regression":
-            others = self.directions[1:] if settings.searches_with_rank else ()
+            others = self.directions[1:] if settings.needs_target_moments else ()
             targets = others[0].without_targets() if others else None
             return problems.regress(
                 statistics, rank, settings.alpha, affine, self.criterion, targets
@@ -138,19 +139,22 @@ def fit(
         return Fit(Settings.checked(kind, directions[0].spaces, parameters), directions)
 
     batch = _batch(kind, X, y, sample_weight, earlier[0])
-    spaces = previous.directions[0].spaces if previous else batch.spaces
-    settings = Settings.checked(kind, spaces, parameters)
+    spaces = common_spaces(earlier[0].spaces, batch.spaces) if earlier[0] else batch.spaces
+    if previous and previous.settings.came_from(spaces, parameters):
+        settings = previous.settings  # Checking an operator again may mean running a simulation.
+    else:
+        settings = Settings.checked(kind, spaces, parameters)
     splits = None if cv is None else _splits(cv, batch, y, groups)
     if splits is not None and (settings.alpha is None or settings.rank == "auto"):
         statistics, criterion = gather_folds(batch, splits, settings.affine)
         return Fit(settings, (statistics,), criterion)
-    directions = (gather(batch, earlier[0]),)
-    if kind == "operator":
-        directions += (gather(batch.reversed(), earlier[1]),)
-    elif settings.searches_with_rank and len(earlier) > 1:
-        before = earlier[1] and earlier[1].without_targets()
-        directions += (gather(Batch(batch.sides[1:], batch.weights), before, sketched=False),)
-    return Fit(settings, directions)
+    if kind == "operator":  # It keeps both directions, and both sets of singular vectors.
+        require_room(batch, len(batch), copies=2)
+    forward, paired = gather(batch, earlier[0]), kind == "operator"
+    if len(earlier) < 2 or not (paired or settings.needs_target_moments):
+        return Fit(settings, (forward,))
+    before = earlier[1] if paired or earlier[1] is None else earlier[1].without_targets()
+    return Fit(settings, (forward, gather_backward(batch, forward, before, paired=paired)))
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:
@@ -185,4 +189,10 @@ def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:
     # Splitters look only at the number of samples, and stratified ones at the targets.
     labels = y if len(batch.sides[1].shape) == 0 else None
     splits = cv.split(rows[:, None], labels, groups) if hasattr(cv, "split") else cv
-    return [(rows[train], rows[test]) for train, test in splits]
+    splits = list(splits)
+    try:
+        return [(rows[train], rows[test]) for train, test in splits]
+    except (TypeError, ValueError, IndexError) as error:
+        raise ValueError(
+            f"cv must give pairs of training and test indices below {len(rows)} ({error})."
+        ) from None

@@ -80,6 +80,13 @@ class LearnedOperator(LowRankMap):
         """The image vectors, in coordinates where the weights are one."""
         return adjoint(self.encoder / self.singular_values) * inverse_scales(self._scales[0])
 
+    def _error_pattern(self) -> Array:
+        # An operator's codes are correlated, so measure what its rank drops on the training data.
+        inversion, kept = self._inversion, self.decoder * self._scales[1]
+        data = inversion.values[:, None] * inversion.data_axes
+        dropped = column_squares(data - data @ adjoint(kept) @ kept) / inversion.ridges[-1]
+        return super()._error_pattern() * column_squares(kept) + dropped
+
     @property
     def image_vectors(self) -> Array:
         """The vectors φ, one per row, each shaped like an image."""

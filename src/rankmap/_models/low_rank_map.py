@@ -146,12 +146,14 @@ class LowRankMap:
     @cached_property
     def std(self) -> Array:
         """The root mean square error to expect of each output on new samples."""
-        assessment = self._solution.assessment
-        pattern = assessment.error_pattern
-        variance = pattern * self._at_rank(assessment.expected_curve) / (pattern.sum() or 1.0)
+        pattern, curve = self._error_pattern(), self._solution.assessment.expected_curve
+        variance = pattern * self._at_rank(curve) / (pattern.sum() or 1.0)
         if self._output_scales is not None:
             variance = variance * inverse_scales(self._output_scales) ** 2
         return read_only(np.sqrt(variance).reshape(self.output_shape))
+
+    def _error_pattern(self) -> Array:
+        return self._solution.assessment.error_pattern
 
     def _at_rank(self, curve: Array) -> float:
         return float(curve[min(self.rank, len(curve) - 1)])
@@ -207,6 +209,9 @@ class LowRankMap:
 
     def inverse_transform(self, codes: Any) -> AnyArray:
         """Return the output for each row of codes."""
+        if not self.rank and np.shape(codes)[1:] == (0,):
+            mean = self._solution.output_mean.reshape(self.output_shape)
+            return np.repeat(mean[None], len(codes), axis=0)
         samples = Samples.of(codes, "codes").expect((self.rank,), "the decoder")
         return self._decoding(samples, self.output_shape, "Decode")
 
@@ -276,9 +281,9 @@ class LowRankMap:
         )
         if lower > self.rank:
             raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
-        scales = 1.0 if self._output_scales is None else self._output_scales
+        solution = truncated(self._solution, lower, uncorrelated=self.kind != "operator")
         origin = replace(self._origin, parameters=self.parameters | {"rank": wanted})
-        return replace(self, _solution=truncated(self._solution, lower, scales), _origin=origin)
+        return replace(self, _solution=solution, _origin=origin)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to a safetensors file, which `rankmap.load` reads."""

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import os
-
-import numpy as np
 
 from rankmap._core.inversion import Inversion
 from rankmap._core.noise import Noise
@@ -35,7 +34,7 @@ def write_model(
         "input_names": origin.inputs.names,
         "output_shape": origin.outputs.shape,
         "output_names": origin.outputs.names,
-        "count": origin.count,
+        "count": origin.count if math.isfinite(origin.count) else None,
         "parameters": origin.parameters,
         "chosen": solution.chosen,
         "operator": operator,
@@ -75,7 +74,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Solution, Origin, Inversio
             header["kind"],
             Space.from_json(header["input_shape"], header["input_names"]),
             Space.from_json(header["output_shape"], header["output_names"]),
-            header["count"],
+            header["count"] or math.inf,
             arrays["target_mean"],
             header["parameters"],
             Noise(**noise) if noise else None,
@@ -83,8 +82,7 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Solution, Origin, Inversio
             arrays.get("image_weights"),
             arrays.get("data_weights"),
         )
-        rank = np.size(solution.singular_values)
-        shapes = (origin.inputs.size, rank), (rank, origin.outputs.size)
-        if (solution.encoder.shape, solution.decoder.shape) != shapes:
-            raise ValueError(f"{path} is inconsistent: its matrices do not have its shapes.")
+        p, q, rank = origin.inputs.size, origin.outputs.size, solution.singular_values.size
+        shapes = dict(zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True))
+        container.require_sound(path, arrays, shapes | {"error_pattern": (q,), "target_mean": (q,)})
         return solution, origin, Inversion(**inversion) if inversion else None

@@ -11,7 +11,7 @@ import numpy as np
 
 from rankmap._core import arrays, linalg
 from rankmap._core.arrays import Array, Shape, adjoint
-from rankmap._core.gather import gather
+from rankmap._core.gather import gather, gather_backward
 from rankmap._core.memory import require_memory
 from rankmap._core.samples import Batch, Samples, Space
 from rankmap._core.scatter import Gram, Root
@@ -104,8 +104,9 @@ class Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
         batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
-        batches = (batch,) if y is None else (batch, batch.reversed())
-        return cls._of(tuple(scrambled(gather(each)) for each in batches))
+        forward = gather(batch)
+        backward = () if y is None else (gather_backward(batch, forward, None, paired=True),)
+        return cls._of(tuple(map(scrambled, (forward, *backward))))
 
     def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
@@ -196,6 +197,10 @@ class Moments:
                 if "products" in parts
                 else Root((parts["rows"],), spaces[0].size, parts["rest"])
             )
+            size, width = spaces[0].size, sum(space.size for space in spaces)
+            shapes: dict[str, Any] = {"mean": (width,), "products": (size, width), "rows": (None, width)}
+            shapes |= dict.fromkeys(["target_squares", "rest"], (width - size,))
+            container.require_sound(path, parts, shapes)
             marks = frozenset(parts["fingerprints"].tolist()) if "fingerprints" in parts else None
             sketch = Sketch(marks, parts.get("powers"))
             return Statistics(spaces, header["count"], parts["mean"], scatter, sketch)

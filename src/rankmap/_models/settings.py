@@ -14,7 +14,7 @@ from rankmap._core import arrays
 from rankmap._core.arrays import Array
 from rankmap._core.noise import Noise
 from rankmap._core.ranks import Rank, checked_rank
-from rankmap._core.samples import Space, describe, same_space
+from rankmap._core.samples import Names, Space, column_names, describe, positions, same_space
 from rankmap._models.moments import Moments
 from rankmap._models.origin import PAIRED, Kind
 
@@ -44,9 +44,16 @@ def _number_or_auto(name: str, value: Any, most: float) -> float | None:
     raise ValueError(f'{name} is {value!r}, but must be {allowed}, or "auto".')
 
 
+def _order(name: str, found: Names, space: Space) -> list[int] | slice:
+    """Return the index that puts entries in the order of the samples' columns."""
+    return positions(found, space.names, name) if found and space.names else slice(None)
+
+
 def _per_entry(name: str, value: Any, space: Space) -> Array:
     """Return one non-negative number, or one for each entry of a sample, flattened."""
     values = arrays.to_numpy(value)
+    if hasattr(value, "to_frame"):  # A Series, whose labels may name the columns.
+        values = values[_order(name, column_names(value.to_frame().T), space)]
     if values.dtype.kind not in "iuf":
         raise ValueError(f"{name} is {value!r}, but must be a real number or an array of them.")
     if not (valid := np.isfinite(values) & (values >= 0)).all():
@@ -78,7 +85,8 @@ def _noise(value: Any, observations: Space, kind: Kind) -> Noise | None:
         )
     (statistics,) = value._directions
     root = statistics.scatter.root().rows / math.sqrt(statistics.count)
-    return Noise(np.zeros(()), root, statistics.mean)
+    order = _order("noise", statistics.spaces[0].names, observations)
+    return Noise(np.zeros(()), root[:, order], statistics.mean[order])
 
 
 def _operator(value: Any, samples: Space) -> Operator:
@@ -132,6 +140,7 @@ class Settings:
     operator: Operator | None
     image_weights: Array | None
     data_weights: Array | None
+    given: tuple[tuple[Space, ...], dict[str, Any]]
 
     @classmethod
     def checked(cls, kind: Kind, spaces: tuple[Space, ...], given: dict[str, Any]) -> Settings:
@@ -157,13 +166,19 @@ class Settings:
             operator,
             _weights("image_weights", given.get("image_weights"), inputs),
             _weights("data_weights", given.get("data_weights"), outputs),
+            (spaces, given),
         )
 
+    def came_from(self, spaces: tuple[Space, ...], parameters: dict[str, Any]) -> bool:
+        own_spaces, own = self.given
+        return spaces == own_spaces and all(own[name] is new for name, new in parameters.items())
+
     @property
-    def searches_with_rank(self) -> bool:
-        """Say whether this is a regression that chooses its rank, or its ridge for a given rank."""
+    def needs_target_moments(self) -> bool:
+        """Say whether a regression chooses with a rank, and can afford the targets' own moments."""
         chooses = self.rank == "auto" or (self.alpha is None and isinstance(self.rank, int))
-        return self.kind == "regression" and chooses
+        affordable = self.outputs.size <= max(2 * self.inputs.size, 2048)
+        return self.kind == "regression" and chooses and affordable
 
     def forward(self, rows: Array) -> Array:
         assert self.operator is not None

@@ -8,6 +8,7 @@ from typing import Any
 
 from scipy import sparse
 
+from rankmap._core.arrays import is_on_device, to_numpy
 from rankmap.operators._arguments import Shape, as_shape, format_size
 from rankmap.operators._base import Operator, Reshaped, same_layout
 from rankmap.operators._black_box import Foreign, Function
@@ -42,6 +43,7 @@ def as_operator(operator: Any, sample_shape: Sequence[int]) -> Operator:
         return Foreign(operator, shape, shape if is_plain_square else output_shape)
     if callable(operator):
         return Function(operator, shape)
+    operator = to_numpy(operator) if is_on_device(operator) else operator
     is_dense = isinstance(operator, list | tuple) or hasattr(operator, "__array__")
     if is_dense or sparse.issparse(operator):
         return as_operator(Matrix(operator), shape)

@@ -20,7 +20,8 @@ class Matrix(Operator):
                 f"an operator's matrix needs the shape (outputs, inputs), not {np.shape(matrix)}."
             )
         is_sparse = sparse.issparse(matrix)
-        self.matrix = _as_sparse(matrix) if is_sparse else as_numbers(matrix, "operator")
+        # A copy, so that a model does not change when its caller reuses the array.
+        self.matrix = (_as_sparse(matrix) if is_sparse else as_numbers(matrix, "operator")).copy()
         outputs, inputs = self.matrix.shape
         super().__init__(inputs, outputs, self.matrix.dtype)
 

@@ -3,24 +3,36 @@
 from __future__ import annotations
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 
-@contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a scratch path, and move what was written there to ``path`` on success."""
-    target = Path(path)
+def require_folder(target: Path) -> None:
+    """Refuse a path whose folder is missing or cannot be written to."""
     if not target.parent.is_dir():
         raise FileNotFoundError(
             f"cannot write {target}: the folder {target.parent} does not exist. Create it first."
         )
+    if not os.access(target if target.is_dir() else target.parent, os.W_OK):
+        raise PermissionError(f"cannot write {target}: the folder is read-only. Choose another.")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Yield a scratch path, and move what was written there to ``path`` on success."""
+    target = Path(path)
+    require_folder(target)
     # A scratch folder beside the target keeps the suffix and the file system the same.
     with tempfile.TemporaryDirectory(prefix=".rankmap-", dir=target.parent) as folder:
         scratch = Path(folder, target.name)
         yield scratch
+        if target.is_dir():
+            raise IsADirectoryError(f"cannot write {target}: it is a folder. Name a file.")
+        if target.exists():  # A private file stays private.
+            shutil.copymode(target, scratch)
         scratch.replace(target)
 
 

@@ -51,7 +51,8 @@ def write(
             array = np.stack([array.real, array.imag], axis=-1)
             complex_names.append(name)
         tensors[name] = np.asarray(array, order="C")  # safetensors scrambles any other order.
-    version, text = str(FORMAT_VERSION), json.dumps({**header, "complex": complex_names})
+    version = str(FORMAT_VERSION)
+    text = json.dumps({**header, "complex": complex_names}, allow_nan=False)
     metadata = {"format": "rankmap", "format_version": version, "header": text}
     metadata["sha256"] = _checksum(version, text, tensors)
     with replacing(path) as scratch:
@@ -91,10 +92,24 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
             f"{path} is damaged or has been altered: its checksum does not match. "
             "Copy it again, or fit again."
         )
-    header = json.loads(text)
-    for name in header.pop("complex"):
-        tensors[name] = tensors[name].view(complex)[..., 0]
+    with parsing(path):
+        header = json.loads(text)
+        for name in header.pop("complex"):
+            tensors[name] = tensors[name].view(complex)[..., 0]
     return header, tensors
+
+
+def require_sound(
+    path: str | os.PathLike[str], arrays: dict[str, Array], shapes: Mapping[str, tuple[Any, ...]]
+) -> None:
+    """Refuse arrays that are not finite, or not of their shapes, in which None is any length."""
+    for name in shapes.keys() & arrays.keys():
+        array, shape = arrays[name], shapes[name]
+        lengths = zip(array.shape, shape, strict=False)
+        fits = array.ndim == len(shape) and all(wanted in (None, n) for n, wanted in lengths)
+        if not fits or not np.isfinite(array).all():
+            fault = "is not finite" if fits else f"has shape {array.shape}, not {shape}"
+            raise ValueError(f"{path} is inconsistent: {name} {fault}. Fit again.")
 
 
 @contextmanager
@@ -102,5 +117,5 @@ def parsing(path: str | os.PathLike[str]) -> Iterator[None]:
     """Name the file if another program wrote it with parts missing or malformed."""
     try:
         yield
-    except (KeyError, IndexError, TypeError) as error:
+    except (KeyError, IndexError, TypeError, json.JSONDecodeError) as error:
         raise ValueError(f"{path} does not follow rankmap's file format: {error!r}.") from None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 _OPTIONAL = {"h5py", "imagecodecs", "pandas", "pyarrow", "python_calamine", "tifffile"}
-_OPTIONAL |= {"xlsxwriter", "zarr"}
+_OPTIONAL |= {"dask", "distributed", "torch", "xlsxwriter", "zarr"}
 
 
 class Refusal(ValueError):
@@ -23,7 +23,7 @@ def needing_libraries(task: str) -> Iterator[None]:
         library = (error.name or "").partition(".")[0]
         if library not in _OPTIONAL:
             raise
-        package = library.replace("_", "-")
+        package = "distributed" if library == "dask" else library.replace("_", "-")
         raise ImportError(f"{task} needs {package}. Run: pip install {package}") from error
 
 

@@ -95,7 +95,7 @@ def _is_sparse(values: Any) -> bool:
 
 def _open(source: Source, samples_last: bool) -> Dataset:
     name = os.fspath(source)
-    paths, key = _locate(name)
+    paths, key = locate(name)
     path, kind = paths[0], formats.kind_of(paths[0])
     if len(paths) > 1 or kind == "folder":
         if key is not None:
@@ -110,7 +110,15 @@ def _open(source: Source, samples_last: bool) -> Dataset:
     return replace(data, source=name, path=data.path or path, samples_last=samples_last)
 
 
-def _locate(source: str) -> tuple[list[Path], str | None]:
+def exists(source: str) -> bool:
+    """Return whether ``source`` names anything on disk."""
+    try:
+        return bool(locate(source))
+    except FileNotFoundError:
+        return False
+
+
+def locate(source: str) -> tuple[list[Path], str | None]:
     """Return the absolute paths that ``source`` names, and its key."""
     colons = [place for place, letter in enumerate(source) if letter == ":"]
     # A name that exists is taken as it is, even with a colon or brackets in it.

@@ -48,11 +48,9 @@ def write_data(
     target = Path(path).expanduser()
     names = None if columns is None else tuple(map(str, columns))
     output = Output(blocks, tuple(map(int, shape)), np.dtype(dtype), names, like, samples_last)
-    kind = formats.SUFFIXES.get(target.suffix.lower())
-    if kind is None and (not target.suffix or target.is_dir() or os.fspath(path)[-1] in "/\\"):
-        kind = "folder"
+    kind = require_format(path)
     try:
-        _check(target, kind, output)
+        _check(target, output)
         with needing_libraries(f"writing {target}"):
             writer = formats.module_for(kind, target)
             if kind in ("folder", "zarr"):
@@ -64,12 +62,24 @@ def write_data(
         raise ValueError(f"cannot write {target}: {error}") from None
 
 
-def _check(target: Path, kind: str | None, output: Output) -> None:
+def require_format(path: str | os.PathLike[str]) -> str:
+    """Return the format that an output's name asks for, or refuse the name."""
+    target = Path(path).expanduser()
+    kind = formats.SUFFIXES.get(target.suffix.lower())
+    if kind is None and (not target.suffix or target.is_dir() or os.fspath(path)[-1] in "/\\"):
+        kind = "folder"
     if kind is None or target.suffix.lower() in formats.READ_ONLY:
         writable = ", ".join(sorted(formats.SUFFIXES.keys() - formats.READ_ONLY))
-        raise Refusal(f"end its name with one of {writable}, or with / for a folder of images.")
+        raise ValueError(
+            f"cannot write {target}: end its name with one of {writable}, or with / for a folder "
+            "of images."
+        )
     if target.is_dir() and kind not in ("folder", "zarr"):
-        raise Refusal("a folder has that name. Choose another.")
+        raise ValueError(f"cannot write {target}: a folder has that name. Choose another.")
+    return kind
+
+
+def _check(target: Path, output: Output) -> None:
     if output.columns is not None and len(output.columns) != math.prod(output.shape[1:]):
         raise Refusal(f"{len(output.columns)} column names do not fit the shape {output.shape}.")
     if (like := output.like) is None:

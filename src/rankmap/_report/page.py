@@ -10,6 +10,7 @@ import jinja2
 import numpy as np
 
 import rankmap
+from rankmap._core.threads import serial_blas
 from rankmap._io.atomic import replacing
 from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
@@ -69,7 +70,8 @@ def write_report(
         trials = run_trials(pairs, compare)
         findings = [verdict.find(trial, is_bytes=_is_bytes(pairs, trial)) for trial in trials]
         result = Verdict(findings, _notes(pairs, trials))
-        cases = gallery(trials[0], findings[0].smallest_rank)
+        with serial_blas():  # Waking BLAS's threads costs more than these small products.
+            cases = gallery(trials[0], findings[0].smallest_rank)
         across = is_image(trials[0].task.targets.shape)
         page = (
             _environment()

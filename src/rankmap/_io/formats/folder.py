@@ -16,7 +16,7 @@ from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe, reading
 from rankmap._io.formats import pixels
 from rankmap._io.lazy import LazyArray
-from rankmap._io.output import Output, cast
+from rankmap._io.output import Output
 
 
 def read(paths: list[Path], source: str) -> Dataset:
@@ -89,8 +89,8 @@ def write(path: Path, output: Output) -> None:
         digits = len(str(output.shape[0] - 1))
         names = tuple(f"{row:0{digits}}{suffix}" for row in range(output.shape[0]))
     with filling(path) as scratch:
-        for span, block in output.blocks():
-            for name, image in zip(names[span], cast(block, dtype), strict=True):
+        for span, block in pixels.at_bit_depth(output):
+            for name, image in zip(names[span], block, strict=True):
                 file = scratch / name
                 file.parent.mkdir(parents=True, exist_ok=True)
                 _module_for(file).save(file, image.reshape(shape))

@@ -13,7 +13,7 @@ from rankmap._io.errors import Refusal
 from rankmap._io.formats import pixels
 from rankmap._io.formats.arrays import forbid_key
 from rankmap._io.lazy import require_room
-from rankmap._io.output import Output, cast
+from rankmap._io.output import Output
 
 
 def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
@@ -78,5 +78,5 @@ def write(path: Path, output: Output) -> None:
     if output.shape[0] != 1:
         raise Refusal(f"it holds one image, not {output.shape[0]}. Name a folder or a .tif stack.")
     check(path, dtype)
-    for _, block in output.blocks():
-        save(path, cast(block, dtype).reshape(shape))
+    for _, block in pixels.at_bit_depth(output):
+        save(path, block.reshape(shape))

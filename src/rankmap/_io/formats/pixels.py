@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from rankmap._io.errors import Refusal, describe
-from rankmap._io.output import Output
+from rankmap._io.output import Output, cast
+
+_MOST_LOSS = 0.3
 
 
 def upright(images: np.ndarray, orientation: int, rows: int = 0) -> np.ndarray:
@@ -52,3 +55,22 @@ def bit_depth(output: Output) -> np.dtype[Any]:
         if output.like.files is not None or dtype in (np.uint8, np.uint16):
             return dtype
     return output.dtype
+
+
+def at_bit_depth(output: Output) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield blocks rounded and clipped to `bit_depth`, and refuse if that destroys the images."""
+    dtype, lost, total, low, high = bit_depth(output), 0.0, 0.0, np.inf, -np.inf
+    for span, block in output.blocks():
+        stored = cast(block, dtype)
+        if dtype.kind in "iu" and block.dtype != dtype:
+            reach = 2.0 * np.iinfo(dtype).max  # A few wild pixels do not spoil an image.
+            wanted = block.astype(float).clip(-reach, reach)
+            lost += np.square(wanted - stored).sum()
+            total += np.square(wanted).sum()
+            low, high = min(low, block.min()), max(high, block.max())
+        yield span, stored
+    if lost > _MOST_LOSS**2 * total:
+        raise Refusal(
+            f"its values, from {low:.3g} to {high:.3g}, would not survive as {dtype} images like "
+            "the input's. Write a .tif stack or .npy, which keep them as they are."
+        )

@@ -1,0 +1,277 @@
+"""Every command's arguments and help. The work is imported on use, so that help is quick."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import App, Parameter
+
+from rankmap import __version__
+from rankmap._cli import options as o
+from rankmap._cli.options import PLAIN_READING, Reading, Setting
+
+app = App(
+    name="rankmap",
+    help="The best low-rank linear map, in closed form.\n\n"
+    "Data is FILE, FILE:KEY, a folder of images, or a quoted glob of images.",
+    version=__version__,
+    help_format="plaintext",
+    default_parameter=Parameter(negative=()),
+)
+fit = App(name="fit", help="Fit a map and save it.", sort_key=1)
+app.command(fit)
+
+
+def _fit(*arguments: Any, **parameters: Any) -> None:
+    from rankmap._cli.fit import fit_and_save
+
+    fit_and_save(*arguments, **parameters)
+
+
+@fit.command(sort_key=0)
+def autoencoder(
+    data: o.Clean,
+    /,
+    *,
+    output: o.ModelOutput,
+    rank: o.Rank = None,
+    affine: o.Affine = True,
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Compress: map x to its reconstruction."""
+    _fit("autoencoder", data, None, output, reading, rank=rank, affine=affine)
+
+
+@fit.command(sort_key=1)
+def denoiser(
+    data: o.Clean,
+    /,
+    *,
+    output: o.ModelOutput,
+    noise: Annotated[Setting, o.setting(f"{o.NOISE} Or auto, if DATA is noisy itself.", "S")],
+    rank: o.Rank = None,
+    affine: o.Affine = True,
+    shrinkage: o.Shrinkage = "auto",
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Denoise: map x + noise to x."""
+    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
+    _fit("denoiser", data, None, output, reading, noise=noise, **shared)
+
+
+@fit.command(sort_key=2)
+def forward(
+    data: o.Clean,
+    /,
+    *,
+    output: o.ModelOutput,
+    operator: o.Operator,
+    rank: o.Rank = None,
+    affine: o.Affine = True,
+    shrinkage: o.Shrinkage = "auto",
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Imitate a known operator F: map x to F x."""
+    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
+    _fit("forward", data, None, output, reading, operator=operator, **shared)
+
+
+@fit.command(sort_key=3)
+def inverse(
+    data: o.Clean,
+    /,
+    *,
+    output: o.ModelOutput,
+    operator: o.Operator,
+    noise: Annotated[Setting, o.setting(o.NOISE, "S")],
+    rank: o.Rank = None,
+    affine: o.Affine = True,
+    shrinkage: o.Shrinkage = "auto",
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Undo a known operator F: map F x + noise to x."""
+    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
+    _fit("inverse", data, None, output, reading, operator=operator, noise=noise, **shared)
+
+
+@fit.command(sort_key=4)
+def regression(
+    inputs: o.Inputs,
+    targets: o.Targets = None,
+    /,
+    *,
+    output: o.ModelOutput,
+    rank: o.RankOrAuto = None,
+    alpha: o.Alpha = "auto",
+    affine: o.Affine = True,
+    cv: Annotated[
+        Setting | None,
+        o.setting("Judge auto on N consecutive folds, not by generalised cross-validation.", "N"),
+    ] = None,
+    groups: Annotated[
+        str | None, o.data("With --cv, keep groups whole: a label column of INPUTS, or a file.")
+    ] = None,
+    time_series: Annotated[
+        bool, Parameter(help="With --cv, test only on samples later than the training ones.")
+    ] = False,
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Learn from pairs: map inputs to targets."""
+    folds = {"cv": cv, "groups": groups, "time_series": time_series}
+    _fit(
+        "regression",
+        inputs,
+        targets,
+        output,
+        reading,
+        rank=rank,
+        alpha=alpha,
+        affine=affine,
+        **folds,
+    )
+
+
+@fit.command(sort_key=5)
+def operator(
+    inputs: Annotated[str, o.data("The images, or a statistics file of pairs.")],
+    targets: Annotated[str | None, o.data("The data measured from each image.")] = None,
+    /,
+    *,
+    output: o.ModelOutput,
+    rank: o.RankOrAuto = None,
+    alpha: o.Alpha = "auto",
+    image_weights: Annotated[
+        Setting | None, o.setting("The images' inner product: a file of weights, or one.", "W")
+    ] = None,
+    data_weights: Annotated[
+        Setting | None, o.setting("The data's inner product: a file of weights, or one.", "W")
+    ] = None,
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Learn an unknown operator and its SVD from pairs, for solve."""
+    weights = {"image_weights": image_weights, "data_weights": data_weights}
+    _fit("operator", inputs, targets, output, reading, rank=rank, alpha=alpha, **weights)
+
+
+@app.command(sort_key=2)
+def apply(
+    model: o.Model,
+    inputs: Annotated[str, o.data("The samples to map.")],
+    /,
+    *,
+    output: o.DataOutput,
+    rank: o.LowerRank = None,
+    std: Annotated[
+        str | None, Parameter(metavar="PATH", help="Also write each output's error bar.")
+    ] = None,
+    novelty: Annotated[
+        str | None,
+        Parameter(metavar="PATH", help="Also write each input's novelty: about 1 if typical."),
+    ] = None,
+    samples_last: o.SamplesLast = False,
+    device: o.Device = None,
+) -> None:
+    """Run samples through a model."""
+    from rankmap._cli.apply import apply_model
+
+    apply_model(model, inputs, output, rank, std, novelty, samples_last, device)
+
+
+@app.command(sort_key=3)
+def solve(
+    model: Annotated[Path, Parameter(help="A model file from fit operator.")],
+    data: Annotated[str, o.data("The measurements to invert.")],
+    /,
+    *,
+    output: o.DataOutput,
+    noise: Annotated[
+        Setting, o.setting("The standard deviation of the noise on the data.", "S")
+    ] = "auto",
+    rank: o.LowerRank = None,
+    outside_span: Annotated[
+        str | None,
+        Parameter(
+            metavar="PATH",
+            help="Also write the fraction of each sample that the training pairs do not span.",
+        ),
+    ] = None,
+    samples_last: o.SamplesLast = False,
+) -> None:
+    """Find the images that explain new data, with a learned operator."""
+    from rankmap._cli.apply import solve_model
+
+    solve_model(model, data, output, noise, rank, outside_span, samples_last)
+
+
+@app.command(sort_key=4)
+def report(
+    model: o.Model,
+    test: Annotated[str, o.data("Held-out clean samples; with TARGETS, held-out inputs.")],
+    targets: o.Targets = None,
+    /,
+    *,
+    output: Annotated[Path, o.output("The page to write.")] = Path("report.html"),
+    compare: Annotated[str | None, o.data("Another method's output for each test sample.")] = None,
+    samples_last: o.SamplesLast = False,
+) -> None:
+    """Judge a model on held-out data, in one HTML page."""
+    from rankmap._cli.report import report_on
+
+    report_on(model, test, targets, output, compare, samples_last)
+
+
+@app.command(sort_key=5)
+def info(
+    file: Annotated[Path, Parameter(help="A model or statistics file.")],
+    /,
+    *,
+    json: Annotated[bool, Parameter(help="Print JSON, for programs.")] = False,
+) -> None:
+    """Describe a model or a statistics file."""
+    from rankmap._cli.info import describe_file
+
+    describe_file(file, as_json=json)
+
+
+@app.command(sort_key=6)
+def stats(
+    data: Annotated[str, o.data("Clean samples, noise alone, or the inputs of pairs.")],
+    targets: o.Targets = None,
+    /,
+    *,
+    output: o.StatisticsOutput,
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Save the statistics of data, which fit takes in its place."""
+    from rankmap._cli.statistics import save_statistics
+
+    save_statistics(data, targets, output, reading)
+
+
+@app.command(sort_key=7)
+def merge(
+    files: Annotated[list[Path], Parameter(help="Statistics files.")],
+    /,
+    *,
+    output: o.StatisticsOutput,
+) -> None:
+    """Add up statistics files, from several sites or days."""
+    from rankmap._cli.statistics import merge_statistics
+
+    merge_statistics(files, output)
+
+
+@app.command(sort_key=0)
+def demo(
+    name: Annotated[Literal["deblur", "tomography"], Parameter(help="Which one.")] = "deblur",
+    /,
+    *,
+    data: Annotated[
+        str | None,
+        Parameter(metavar="FILE", help="Use this file's train_images and test_images (MedMNIST)."),
+    ] = None,
+    output: Annotated[Path, o.output("The folder to write to.")] = Path("rankmap-demo"),
+) -> None:
+    """Restore sample images, and write a picture, the model and its report."""
+    from rankmap._cli.demo import run_demo
+
+    run_demo(name, data, output)

@@ -1,0 +1,68 @@
+"""Telling rankmap's own files from data, and checking outputs before any work is done."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from rankmap._io import container, formats
+from rankmap._io.atomic import require_folder
+from rankmap._io.read import locate
+from rankmap._models import LowRankMap, load
+from rankmap._models.moments import Moments
+
+Name = str | Path
+
+
+def is_saved(name: Name) -> bool:
+    """Return whether ``name`` is a model or statistics file, as opposed to data."""
+    path = Path(name)
+    if not path.is_file() or formats.kind_of(path) is not None:
+        return False
+    with path.open("rb") as file:  # safetensors starts with eight bytes of length, then JSON.
+        return path.suffix == ".safetensors" or file.read(9)[8:] == b"{"
+
+
+def load_saved(name: Name) -> LowRankMap | Moments:
+    if Path(name).exists() and formats.kind_of(Path(name)) is not None:
+        raise ValueError(
+            f"{name} is data, where a model or statistics file belongs. Check the order of the "
+            "arguments."
+        )
+    header, _ = container.read(name)
+    return Moments.load(name) if header.get("content") == "moments" else load(name)
+
+
+def load_model(name: Name) -> LowRankMap:
+    if isinstance(saved := load_saved(name), Moments):
+        raise ValueError(f"{name} holds statistics, not a model. Make one with 'rankmap fit'.")
+    return saved
+
+
+def load_statistics(name: Name) -> Moments:
+    if not isinstance(saved := load_saved(name), Moments):
+        raise ValueError(f"{name} holds a model, not statistics. Make them with 'rankmap stats'.")
+    return saved
+
+
+def require_apart(outputs: Iterable[Name | None], inputs: Iterable[Name | None]) -> None:
+    """Refuse outputs that would overwrite an input or one another, or that have no folder."""
+    read = [path for name in inputs if name is not None for path in locate(str(name))[0]]
+    written: list[Path] = []
+    for path in (Path(name).expanduser() for name in outputs if name is not None):
+        require_folder(path)
+        if path.exists() and any(map(path.samefile, read)):
+            raise ValueError(f"cannot write {path}: it is also an input. Choose another name.")
+        if path.resolve() in written:
+            raise ValueError(f"cannot write two results to {path}. Give each its own name.")
+        written.append(path.resolve())
+
+
+def require_savable(output: Path, inputs: Iterable[Name | None]) -> None:
+    """Refuse a name for a model or statistics file that belongs to something else."""
+    require_apart([output], inputs)
+    if formats.kind_of(output) is not None:
+        taken_for = "a folder" if output.is_dir() else f"a {output.suffix} data file"
+        raise ValueError(
+            f"cannot write {output}: that is the name of {taken_for}. Name a .safetensors file."
+        )

@@ -1,0 +1,89 @@
+"""The arguments and options that several commands share, each with its help."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from cyclopts import Group, Parameter, Token
+
+
+def _number_or_text(_type: Any, tokens: Sequence[Token]) -> int | float | str:
+    """Keep 2 and 2.0 apart, and leave it to the library to say which values are allowed."""
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(tokens[0].value)
+    return tokens[0].value
+
+
+def setting(help_: str, metavar: str) -> Parameter:
+    """Return an option that takes a number, or else a word or the name of a file."""
+    return Parameter(help=help_, metavar=metavar, converter=_number_or_text, n_tokens=1)
+
+
+def data(help_: str) -> Parameter:
+    """Return an argument or option that names data: FILE, FILE:KEY, a folder or a glob."""
+    return Parameter(help=help_, metavar="DATA")
+
+
+def output(help_: str) -> Parameter:
+    return Parameter(name=["--output", "-o"], help=help_, metavar="PATH")
+
+
+Setting = int | float | str
+
+Clean = Annotated[str, data("Clean samples, or a statistics file.")]
+Inputs = Annotated[str, data("The inputs, or a statistics file of pairs.")]
+Targets = Annotated[str | None, data("The target of each input.")]
+Model = Annotated[Path, Parameter(help="A model file.")]
+ModelOutput = Annotated[Path, output("The model file to write, such as model.safetensors.")]
+StatisticsOutput = Annotated[Path, output("The file to write, such as monday.safetensors.")]
+DataOutput = Annotated[
+    str, output("Where to write. The suffix picks the format; none means a folder of images.")
+]
+
+_RANKS = "A rank, or a share of the attainable drop in risk such as 0.99"
+Rank = Annotated[Setting | None, setting(f"{_RANKS}. By default there is no limit.", "R")]
+RankOrAuto = Annotated[
+    Setting | None, setting(f"{_RANKS}, or auto. By default there is no limit.", "R")
+]
+LowerRank = Annotated[Setting | None, setting(f"{_RANKS}, up to the model's own.", "R")]
+Affine = Annotated[
+    bool, Parameter(negative="--no-affine", help="Fit an offset, or a purely linear map.")
+]
+Alpha = Annotated[Setting, setting("The ridge penalty: 0 for plain least squares.", "A")]
+Shrinkage = Annotated[Setting, setting("The weight of the smooth prior, from 0 to 1.", "W")]
+Operator = Annotated[
+    str,
+    Parameter(
+        metavar="OP",
+        help="A file that holds a matrix, or one of blur:sigma=1,size=5  downsample:factor=2  "
+        "mask:keep=0.5  radon:angles=36  convolution:kernel=0.25/0.5/0.25",
+    ),
+]
+NOISE = (
+    "The standard deviation of the noise, in the data's units (0 to 255 for 8-bit images); "
+    "a file with one for each entry; or a statistics file of noise alone."
+)
+
+SamplesLast = Annotated[
+    bool, Parameter(help="Files have one sample per column, as is usual in MATLAB.")
+]
+Device = Annotated[
+    str | None, Parameter(metavar="NAME", help="Compute with torch on a device, such as cuda.")
+]
+
+
+@Parameter(name="*", group=Group("Reading the samples", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    sample_weight: Annotated[str | None, data("How many times each sample counts.")] = None
+    samples_last: SamplesLast = False
+    scheduler: Annotated[
+        str | None, Parameter(metavar="ADDRESS", help="Compute on this Dask scheduler's workers.")
+    ] = None
+    device: Device = None
+
+
+PLAIN_READING = Reading()

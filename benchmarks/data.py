@@ -1,0 +1,46 @@
+"""The data that the benchmarks share."""
+
+from __future__ import annotations
+
+import gzip
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from rankmap.operators import GaussianBlur
+
+FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+BLUR = GaussianBlur((28, 28), sigma=1.0, size=5)
+NOISE = 0.05
+
+
+@cache
+def images(part: str = "train") -> np.ndarray:
+    """Return Fashion-MNIST's 60,000 training images, or with "t10k" its test images, as uint8."""
+    path = FASHION_MNIST / f"{part}-images-idx3-ubyte.gz"
+    if not path.exists():
+        raise SystemExit(f"{path} is missing. Install Debian's package dataset-fashion-mnist.")
+    return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=16).reshape(-1, 784)
+
+
+@cache
+def pairs(part: str = "train") -> tuple[np.ndarray, np.ndarray]:
+    """Return blurred, noisy images and the clean ones, scaled to [0, 1]."""
+    clean = images(part) / 255
+    noise = np.random.default_rng(len(clean)).normal(0, NOISE, clean.shape)
+    return BLUR.apply(clean) + noise, clean
+
+
+def factors(count: int, size: int, seed: int = 0, rank: int = 400) -> np.ndarray:
+    """Return samples whose spectrum decays like that of real data, down to a floor of noise."""
+    rng, rank = np.random.default_rng(seed), min(rank, size)
+    weights = rng.standard_normal((count, rank)) / np.arange(1, rank + 1) ** 0.7
+    return weights @ rng.standard_normal((rank, size)) + rng.normal(0, 0.1, (count, size))
+
+
+def factor_pairs(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return noisy local averages of `factors`, and those."""
+    clean = factors(count, size)
+    noise = np.random.default_rng(1).normal(0, 0.2, clean.shape)
+    return (clean + np.roll(clean, 1, axis=1)) / 2 + noise, clean

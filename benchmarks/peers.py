@@ -75,7 +75,11 @@ def kooplearn_dual(inputs: np.ndarray, targets: np.ndarray, alpha: float, rank: 
 
 
 def poster_sweep(
-    samples: np.ndarray, matrix: np.ndarray, noise: float, ranks: range, test: tuple[np.ndarray, ...]
+    samples: np.ndarray,
+    matrix: np.ndarray,
+    noise: float,
+    ranks: range,
+    test: tuple[np.ndarray, ...],
 ) -> np.ndarray:
     """Return the test error of ``(C L⁺ᵀ)_r L⁺`` at each rank, with the moments gathered once."""
     mean, covariance = samples.mean(axis=0), np.cov(samples.T, bias=True)

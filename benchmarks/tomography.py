@@ -25,7 +25,11 @@ def back_project(radon: rankmap.operators.Radon, sinograms: np.ndarray) -> np.nd
     beams = astra.create_proj_geom("parallel", cell, DETECTORS, radon.angles)
     source, result = astra.data2d.create("-sino", beams), astra.data2d.create("-vol", grid)
     projector = astra.create_projector("linear", beams, grid)
-    settings = {"ProjectorId": projector, "ProjectionDataId": source, "ReconstructionDataId": result}
+    settings = {
+        "ProjectorId": projector,
+        "ProjectionDataId": source,
+        "ReconstructionDataId": result,
+    }
     algorithm = astra.algorithm.create(astra.astra_dict("FBP") | settings | {"FilterType": "hann"})
     images = np.empty((len(sinograms), SIZE, SIZE), np.float32)
     for image, sinogram in zip(images, sinograms, strict=True):

@@ -58,9 +58,19 @@ def test_merged_files_give_the_model_of_one_fit(kind, size, complex_, tmp_path):
 @every_kind
 def test_an_estimators_moments_fit_other_settings(kind, tmp_path):
     problem, settings = Problem.make(kind), {"rank": 2, "noise": 0.9, "affine": False}
-    problem.fit().moments_.save(tmp_path / "moments.safetensors")
+    problem.fit(rank=3).moments_.save(tmp_path / "moments.safetensors")
     model = problem.estimator(**settings).fit(Moments.load(tmp_path / "moments.safetensors"))
     assert_same_model(model, problem.fit(**settings), problem.queries)
+
+
+def test_a_full_rank_regressions_moments_serve_a_choice_with_a_rank():
+    # They lack the targets' own moments, which only refine the choice of the ridge.
+    problem = Problem.make("regression")
+    moments = problem.fit().moments_
+    exact = problem.estimator(rank=2, alpha=1.0).fit(moments)
+    assert_same_model(exact, problem.fit(rank=2, alpha=1.0), problem.queries)
+    chosen, direct = problem.estimator(rank=2).fit(moments), problem.fit(rank=2)
+    assert chosen.evaluate(*problem.data).error < 1.01 * direct.evaluate(*problem.data).error
 
 
 def test_files_keep_shapes_names_and_small_singular_values(rng, tmp_path):

@@ -66,7 +66,7 @@ class Evaluation:
 
 
 class _Sums(NamedTuple):
-    count: float
+    weight: float
     errors: Array
     about_mean: Array
     squares_about_mean: float
@@ -108,7 +108,7 @@ class Evaluator:
     def _summarise(self, batch: Batch, rows: range, advance: Advance) -> _Sums:
         total = _Sums(0.0, np.zeros(len(self.decoder) + 1), np.zeros(len(self.scales)), 0, 0, 0)
         for block in batch.blocks(rows, max(256, 2**19 // batch.width)):
-            parts = [np.asarray(part, batch.dtype) for part in block.on_host()]
+            parts: list[Array] = [np.asarray(part, batch.dtype) for part in block.on_host()]
             if not all(np.isfinite(part).all() for part in parts):
                 batch.refuse_nonfinite(block.span)
             inputs, targets = parts if self.make_pairs is None else self.make_pairs(parts[0])
@@ -132,9 +132,11 @@ class Evaluator:
     def __call__(self, batch: Batch, noise: Noise | None) -> Evaluation:
         """Evaluate on ``batch``, as if the inputs also had ``noise``, averaged over all draws."""
         sums = reduce_rows(batch, self._summarise, _add, grain=1024, task="Evaluate")
-        if not sums.count:
+        if not sums.weight:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
-        _, errors, drift, mean_error, energy, unchanged = (part / sums.count for part in sums)  # type: ignore[operator]
+        errors, drift, mean_error, energy, unchanged = (
+            np.divide(part, sums.weight) for part in sums[1:]
+        )
         if noise is not None:
             errors = errors + head_sums(noise.variance_through(self.encoder))
             unchanged += noise.total_variance(len(self.encoder))
@@ -145,6 +147,6 @@ class Evaluator:
             float(unchanged) if self.comparable else None,
             float(variance) if variance > 1e-14 * mean_error else 0.0,
             float(energy),
-            float(sums.count),
+            float(sums.weight),
             len(self.scales),
         )

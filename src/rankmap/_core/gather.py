@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from rankmap._core import arrays, sketch
-from rankmap._core.arrays import Array, adjoint, column_squares, shifted, to_numpy
+from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares, shifted, to_numpy
 from rankmap._core.memory import require_memory
 from rankmap._core.reduction import reduce_rows
 from rankmap._core.samples import Batch, Block, describe
@@ -98,7 +98,7 @@ def _block_height(batch: Batch) -> int:
 
 def _rough_mean(block: Block, dtype: type) -> Array:
     """Return a point near the mean. It is exact for constant columns, so they centre to zero."""
-    head = np.hstack(block.on_host(64), dtype=dtype)
+    head: Array = np.hstack(block.on_host(64), dtype=dtype)
     return head[0] + (head - head[0]).sum(axis=0) / len(head)
 
 
@@ -116,7 +116,8 @@ def _as_gram(batch: Batch, rows: range, advance: Advance, shift: Array | None = 
         middles = np.array([128 * (kind == np.uint8) for kind in kinds], np.float32)
         shift = np.repeat(middles, [side.size for side in batch.sides])
 
-    count, sums, buffer = 0.0, [], None
+    count, buffer = 0.0, None
+    sums: list[AnyArray] = []
     with np.errstate(all="ignore"):
         for block in batch.blocks(rows, height):
             if shift is None:

@@ -35,8 +35,9 @@ class Inversion(NamedTuple):
 
     def astype(self, dtype: type) -> Inversion:
         """Return the two large matrices in the queries' precision."""
-        axes, images = (np.asarray(matrix, dtype) for matrix in (self.data_axes, self.images))
-        return self._replace(data_axes=axes, images=images)
+        return self._replace(
+            data_axes=np.asarray(self.data_axes, dtype), images=np.asarray(self.images, dtype)
+        )
 
     def solve(self, data: Array, variance: float | None) -> Array:
         """Return the ridge regression's images. A noise variance of None is estimated."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import AbstractContextManager, nullcontext, suppress
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -11,6 +12,10 @@ from rankmap._core.arrays import Array, adjoint, is_complex
 from rankmap._core.threads import serial_blas
 
 EPSILON = float(np.finfo(float).eps)
+
+
+def _lapack(name: str, matrix: Array) -> Any:
+    return scipy.linalg.get_lapack_funcs(name, (matrix,))
 
 
 def _without_contention(matrix: Array) -> AbstractContextManager[None]:
@@ -25,7 +30,7 @@ def cholesky(matrix: Array, shift: Array | float = 0.0) -> Array | None:
     work.flat[:: len(work) + 1] += shift
     if not work.size:
         return work
-    (potrf,) = scipy.linalg.get_lapack_funcs(("potrf",), (work,))
+    potrf = _lapack("potrf", work)
     with _without_contention(work):
         factor, failed = potrf(work.T, lower=True, overwrite_a=True)
     return None if failed else factor.T
@@ -89,7 +94,7 @@ def triangularise(rows: Array, leading: int) -> tuple[Array, Array]:
     Returns the rows above that line, and the other columns of those below it.
     """
     work = np.array(rows, order="F")
-    geqrt, gemqrt = scipy.linalg.get_lapack_funcs(("geqrt", "gemqrt"), (work,))
+    geqrt, gemqrt = _lapack("geqrt", work), _lapack("gemqrt", work)
     reflectors, blocks, _ = geqrt(min(64, leading), work[:, :leading], overwrite_a=True)
     others = work[:, leading:]
     if others.size:

@@ -57,7 +57,7 @@ def regress(
     offset = math.sqrt(statistics.count) * np.abs(origin)
     regression = Regression(scatter, alpha or 0.0, (offset[:size], offset[size:]))
     assessor = PairAssessor(regression, alpha or 0.0, statistics, affine)
-    assessor.targets = targets and targets.about(affine)[1]
+    assessor.targets = targets.about(affine)[1] if targets else None
     curves: dict[str, Array] = {}
     if alpha is None or rank == "auto":
         statistics.require_frequencies("alpha" if alpha is None else "rank")

@@ -93,8 +93,8 @@ def _numeric(values: Any, label: str) -> Any:
         return values
     if arrays.is_sparse(values):
         return values.tocsr()
-    if isinstance(values, np.ndarray) and hasattr(values, "mask"):  # Masked means missing.
-        values = values.astype(np.result_type(values.dtype, np.float32)).filled(np.nan)
+    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):  # Missing values.
+        values = np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
     is_lazy = isinstance(getattr(values, "dtype", None), np.dtype) and not hasattr(values, "iloc")
     if not is_lazy or values.dtype.kind == "O" or isinstance(values, np.matrix):
         values = _as_array(values, label)
@@ -228,8 +228,7 @@ class Batch:
 
     @classmethod
     def of(cls, inputs: Samples, targets: Samples | None = None, weights: Any = None) -> Batch:
-        sides = (inputs,) if targets is None else (inputs, targets)
-        sides = tuple(map(_of_known_length, sides))
+        sides = tuple(map(_of_known_length, [inputs] if targets is None else [inputs, targets]))
         if len(sides[-1]) != len(sides[0]):
             raise ValueError(
                 f"{inputs.label} has {len(sides[0])} samples, but {sides[-1].label} has "

@@ -75,7 +75,7 @@ def fingerprints(batch: Batch, rows: range) -> frozenset[int] | None:
             for part in block.on_host()
         )
         # The last bits tell samples apart as well as the first, and reveal less of them.
-        bits = (np.real(marks) + math.pi * np.imag(marks)).view(np.int64)
+        bits = np.asarray(np.real(marks) + math.pi * np.imag(marks)).view(np.int64)
         found.update((bits % 2**32).tolist())
         if len(found) > limit:
             return None

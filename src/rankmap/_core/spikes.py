@@ -31,7 +31,7 @@ def without_noise(
     grid, freedom = shape if is_grid else (len(varying),), count - 1
     basis = Basis.of(rows, grid, varying, len(varying))
     # Weak signal inflates the spectrum's estimate. In smooth samples it spares the finest modes.
-    fineness = sum(np.ix_(*(np.arange(length) / length for length in grid))).ravel()  # type: ignore[attr-defined]
+    fineness = np.ravel(sum(np.ix_(*(np.arange(length) / length for length in grid))))
     finest = basis.power[np.argsort(fineness)[-max(len(fineness) // 8, 1) :]]
     variance = min(variance, finest.mean() / freedom * (1 + math.sqrt(2 / freedom / len(finest))))
 

@@ -165,7 +165,7 @@ def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None)
         space = earlier.spaces[index] if earlier else None
         samples = Samples.of(values, label, names=space and space.names, scalars=label == "y")
         sides.append(samples if space is None else samples.expect(space.shape, "rankmap"))
-    return Batch.of(*sides, weights=weights)
+    return Batch.of(sides[0], sides[1] if kind in PAIRED else None, weights)
 
 
 def _directions_for(kind: Kind, moments: Moments) -> tuple[Statistics, ...]:

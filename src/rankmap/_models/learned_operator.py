@@ -144,11 +144,12 @@ class LearnedOperator(LowRankMap):
     def _variance(self, noise: object) -> float | None:
         if isinstance(noise, str) and noise == "auto":
             return None
-        if isinstance(noise, bool) or not isinstance(noise, Real) or not 0 <= noise < math.inf:
+        level = float(noise) if isinstance(noise, Real) and not isinstance(noise, bool) else -1
+        if not 0 <= level < math.inf:
             raise ValueError(
                 f'noise is {noise!r}, but must be a standard deviation of zero or more, or "auto".'
             )
-        return float(noise) ** 2 * float(np.mean(self._scales[1] ** 2))
+        return level**2 * float(np.mean(self._scales[1] ** 2))
 
     def _regress(self, data: Array, variance: float | None) -> Array:
         complex_ = np.iscomplexobj(data) or np.iscomplexobj(self.encoder)
@@ -251,7 +252,7 @@ class LearnedOperator(LowRankMap):
             return sums
 
         with np.errstate(invalid="ignore"):
-            sums = reduce_rows(batch, summarise, sum, grain=len(batch), task="Probe")  # type: ignore[arg-type]
+            sums = reduce_rows(batch, summarise, np.add.reduce, grain=len(batch), task="Probe")
         misfit, (reach, total) = sums[:-2], sums[-2:]
         if reach <= 1e-20 * total:
             raise ValueError(

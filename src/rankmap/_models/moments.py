@@ -198,7 +198,11 @@ class Moments:
                 else Root((parts["rows"],), spaces[0].size, parts["rest"])
             )
             size, width = spaces[0].size, sum(space.size for space in spaces)
-            shapes: dict[str, Any] = {"mean": (width,), "products": (size, width), "rows": (None, width)}
+            shapes: dict[str, Any] = {
+                "mean": (width,),
+                "products": (size, width),
+                "rows": (None, width),
+            }
             shapes |= dict.fromkeys(["target_squares", "rest"], (width - size,))
             container.require_sound(path, parts, shapes)
             marks = frozenset(parts["fingerprints"].tolist()) if "fingerprints" in parts else None

@@ -4,10 +4,14 @@ from __future__ import annotations
 
 import argparse
 
-from benchmarks import jobs
+from benchmarks import commands, features, gpu, jobs, resources, shapes
 from benchmarks.harness import Race, line
 
-SUITES = jobs.SUITES
+SUITES = {
+    name: suite
+    for module in (jobs, shapes, features, commands, resources, gpu)
+    for name, suite in module.SUITES.items()
+}
 
 
 def main() -> int:

@@ -7,6 +7,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
+from sklearn.datasets import load_sample_images
+from sklearn.feature_extraction.image import extract_patches_2d
 
 from rankmap.operators import GaussianBlur
 
@@ -44,3 +46,17 @@ def factor_pairs(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     clean = factors(count, size)
     noise = np.random.default_rng(1).normal(0, 0.2, clean.shape)
     return (clean + np.roll(clean, 1, axis=1)) / 2 + noise, clean
+
+
+def colour_patches(count: int, side: int) -> np.ndarray:
+    """Return uint8 patches of scikit-learn's two photographs, in random order."""
+    patches = [
+        extract_patches_2d(photo, (side, side), max_patches=count // 2, random_state=0)
+        for photo in load_sample_images().images
+    ]
+    return np.random.default_rng(0).permutation(np.concatenate(patches))
+
+
+def photo_crops(count: int, side: int) -> np.ndarray:
+    """Return grey patches, scaled to [0, 1]."""
+    return colour_patches(count, side).mean(axis=-1) / 255

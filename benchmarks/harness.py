@@ -44,11 +44,13 @@ class Race:
         if self.check is not None:
             self.check(*results)
         del results
-        ours, theirs = fastest(self.ours, self.peer)
-        ratio, target = theirs / ours, self.target
-        wanted = "" if target is None else f"{target:.3g}×"
-        cells = seconds(ours), seconds(theirs), f"{ratio:.3g}×", wanted
-        return Row(self.job, self.peer_name, *cells, met=target is None or ratio >= target)
+        return compared(self.job, self.peer_name, *fastest(self.ours, self.peer), self.target)
+
+
+def compared(job: str, peer: str, ours: float, theirs: float, target: float | None) -> Row:
+    ratio, wanted = theirs / ours, "" if target is None else f"{target:.3g}×"
+    cells = seconds(ours), seconds(theirs), f"{ratio:.3g}×", wanted
+    return Row(job, peer, *cells, met=target is None or ratio >= target)
 
 
 Suite: TypeAlias = Callable[[], Iterator[Race | Row]]

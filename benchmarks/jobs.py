@@ -12,7 +12,7 @@ from sklearn.linear_model import Ridge, RidgeCV
 import rankmap
 from benchmarks import data, peers
 from benchmarks.data import BLUR, NOISE
-from benchmarks.harness import Race, Suite, no_worse, same
+from benchmarks.harness import Race, Row, Suite, no_worse, same
 
 RANK = 50
 
@@ -36,7 +36,9 @@ def invert() -> Iterator[Race]:
         "2. `InverseMap`, uint8 images",
         "simulation, `Ridge`, `PCA`",
         lambda: rankmap.InverseMap(operator=BLUR, noise=noise, rank=RANK).fit(images),
-        lambda: peers.simulate_and_regress(images, peers.blur, noise, RANK),
+        lambda: peers.ridge_and_pca(
+            *peers.simulate(images, peers.blur, np.asarray, noise), 0, RANK
+        ),
         lambda ours, peer: no_worse(ours.predict(observed), peer(observed), clean, 1.001),
         target=10,
     )
@@ -173,7 +175,7 @@ def tomography() -> Iterator[Race]:
     return races()
 
 
-def learn_by_descent() -> Iterator[Race]:
+def learn_by_descent() -> Iterator[Row]:
     from benchmarks.descent import races
 
     return races()

@@ -38,18 +38,15 @@ def blur(images: np.ndarray, axes: tuple[int, ...] = (1, 2)) -> np.ndarray:
     return scipy.ndimage.gaussian_filter(images, 1.0, mode="mirror", radius=2, axes=axes)
 
 
-def simulate_and_regress(
-    samples: np.ndarray,
-    forward: Predict,
-    noise: float,
-    rank: int | None,
-    solver: str = "covariance_eigh",
-) -> Predict:
-    clean = samples.astype(np.result_type(samples, 1.0), copy=False)
-    observed = forward(clean).reshape(len(clean), -1)
+def simulate(
+    samples: np.ndarray, make_inputs: Predict, make_targets: Predict, noise: float, seed: int = 0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return flat pairs made from clean samples."""
+    clean = samples.astype(float, copy=False)
+    inputs, targets = (make(clean).reshape(len(clean), -1) for make in (make_inputs, make_targets))
     if noise:
-        observed = observed + np.random.default_rng(0).normal(0, noise, observed.shape)
-    return ridge_and_pca(observed, clean.reshape(len(clean), -1), 1e-6, rank, solver)
+        inputs = inputs + np.random.default_rng(seed).normal(0, noise, inputs.shape)
+    return inputs, targets
 
 
 def kooplearn_primal(inputs: np.ndarray, targets: np.ndarray, alpha: float, rank: int) -> Predict:

@@ -168,6 +168,12 @@ def test_a_decimal_mark_that_first_shows_far_down(table, last, row):
     assert_array_equal(values, np.array([[1, 2]] * 300 + [row], float), strict=True)
 
 
+@pytest.mark.parametrize("cell", ["", "#DIV/0!", "#N/A"])
+def test_a_bad_first_cell_does_not_make_a_header_or_a_comment(table, cell):
+    with pytest.raises(ValueError, match="row 1, column 1"):
+        table(f"{cell},31.5,104.75\n-0.5,-57.25,69.5\n1.25,33.75,56.5\n0.75,3.5,79.25\n")
+
+
 def test_wavelengths_as_a_header(table, tablet_file):
     spectra, wavelengths = (rankmap.read(f"{tablet_file}:{key}") for key in ("Xtrans1", "wv"))
     frame = pd.DataFrame(spectra, columns=wavelengths[0])

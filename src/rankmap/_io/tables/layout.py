@@ -65,7 +65,7 @@ def find_layout(rows: list[Row], has_header: bool | None) -> tuple[list[str] | N
         has_units = header + 1 < len(rows) and _is_units(rows[header + 1][1], numeric)
         return _names(rows[header][1], body), header + 1 + has_units
 
-    start = next(p for p in places if p == complete or (numbers(p) and rows[p][1][0][:1] != "#"))
+    start = next(p for p in places if p == complete or (numbers(p) and not _is_comment(rows[p])))
     if has_header is False:
         return None, start
     # A header of numbers is the first full row of them, or mixes them with a few words.
@@ -75,6 +75,11 @@ def find_layout(rows: list[Row], has_header: bool | None) -> tuple[list[str] | N
         return _names(rows[header][1], body), header + 1
     _refuse_stray_names(rows[:start], body)
     return None, start
+
+
+def _is_comment(row: Row) -> bool:
+    first = row[1][0]
+    return first.startswith("#") and not MISSING.fullmatch(first)  # Not #N/A or #DIV/0!.
 
 
 def _could_be_names(cells: list[str], width: int) -> bool:
@@ -116,7 +121,7 @@ def _names(cells: list[str], body: list[list[str]]) -> list[str]:
 
 def _refuse_stray_names(above: list[Row], body: list[list[str]]) -> None:
     """Refuse rows that are wider than their header, which would pass for a title."""
-    if not above or above[-1][1][0].startswith("#"):
+    if not above or _is_comment(above[-1]):
         return
     line, cells = above[-1]
     names = sum(map(bool, cells))
@@ -150,7 +155,10 @@ def _numbers_are_names(rows: list[Row], numeric: list[int]) -> bool:
     if not (len(rest) and ((steps > 0).all() or (steps < 0).all())):
         return False
     is_counter = bool((top == np.arange(len(top))).all())
-    if not first[0] and all(cells[0] for cells in below):  # The corner above row labels.
+    labels = [cells[0] for cells in below]
+    # An empty first cell is the corner above row labels, or else a missing value.
+    are_labels = 0 not in numeric or len({*filter(str.isdecimal, labels)}) == len(labels)
+    if not first[0] and all(labels) and (are_labels or is_counter):
         return len(top) > 1 or is_counter
     if len(top) > 1 and np.isclose(np.diff(rest), steps).all(axis=1).mean() > 0.5:
         return False

@@ -1,5 +1,6 @@
 """The same numbers in every array format, written without rankmap."""
 
+import importlib
 import json
 import pickle
 import subprocess
@@ -261,3 +262,24 @@ def test_reading_npy_loads_no_heavy_library(tmp_path):
     code = "import sys, rankmap; rankmap.read(sys.argv[1]); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code, path], text=True).split()
     assert not {"pandas", "scipy", "pyarrow", "PIL", "h5py"} & set(loaded)
+
+
+@pytest.mark.parametrize("samples_last", [False, True])
+@pytest.mark.parametrize("name", ["hdf5", "zarr"])
+def test_small_blocks_unpack_each_chunk_once(tmp_path, rng, monkeypatch, name, samples_last):
+    x, path = rng.normal(size=(50, 4)), tmp_path / f"x.{name}"
+    stored, chunks = (x.T, (2, 20)) if samples_last else (x, (20, 2))
+    if name == "zarr":
+        zarr.create_array(path, shape=stored.shape, dtype=float, chunks=chunks)[:] = stored
+    else:
+        with h5py.File(path, "w") as file:
+            file.create_dataset("x", data=stored, chunks=chunks, compression="gzip")
+    assert_array_equal(pickle.loads(pickle.dumps(open_data(path).values))[1:3], stored[1:3])
+
+    module, spans = importlib.import_module(f"rankmap._io.formats.{name}"), []
+    slab = module._slab
+    monkeypatch.setattr(module, "_slab", lambda *where: spans.append(where[-2]) or slab(*where))
+    values = open_data(path, samples_last=samples_last).values
+    values[:3][:] = 0  # A block is the caller's own.
+    assert_array_equal(np.concatenate([values[row : row + 7] for row in range(0, 50, 7)]), x)
+    assert spans == [slice(0, 20), slice(20, 40), slice(40, 50)]

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ import numpy as np
 
 from rankmap._core.memory import require_memory
 from rankmap._io.errors import describe, reading
+
+_AHEAD_BYTES = 2**25
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,17 +75,46 @@ def lazy_samples(
     *,
     samples_last: bool,
     column_major: bool = False,
+    chunks: tuple[int, ...] | None = None,
 ) -> LazyArray:
     """Return the samples of a stored array.
 
     ``slab(span, last)`` reads a span of its first axis, or of its last. A ``column_major``
-    array is stored with its axes reversed.
+    array is stored with its axes reversed. ``chunks`` is the shape of its stored pieces.
     """
     shape = stored_shape[::-1] if column_major else stored_shape
     if samples_last:
         shape = (*shape[-1:], *shape[:-1])
-    fetch = partial(_fetch, path, slab, column_major, samples_last)
+    fetch: Callable[[int, int], np.ndarray] = partial(
+        _fetch, path, slab, column_major, samples_last
+    )
+    if chunks and all(shape):
+        room = max(1, _AHEAD_BYTES // (math.prod(shape[1:]) * dtype.itemsize))
+        height = chunks[-1 if column_major != samples_last else 0]
+        fetch = _ReadAhead(fetch, min(height, room), shape[0])
     return LazyArray(tuple(map(int, shape)), dtype.newbyteorder("="), fetch)
+
+
+class _ReadAhead:
+    """Keeps each thread's last run of samples, since every read unpacks whole chunks."""
+
+    def __init__(self, fetch: Callable[[int, int], np.ndarray], height: int, count: int) -> None:
+        self._fetch, self._height, self._count = fetch, height, count
+        self._thread = threading.local()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _ReadAhead, (self._fetch, self._height, self._count)
+
+    def __call__(self, start: int, stop: int) -> np.ndarray:
+        if stop - start >= self._height:
+            return self._fetch(start, stop)
+        if not hasattr(self._thread, "fetch"):
+            self._thread.fetch = lru_cache(maxsize=1)(self._fetch)
+        parts = []
+        for first in range(start - start % self._height, stop, self._height):
+            run = self._thread.fetch(first, min(first + self._height, self._count))
+            parts.append(run[max(start - first, 0) : stop - first])
+        return np.concatenate(parts)
 
 
 def _fetch(

@@ -125,7 +125,7 @@ def _parse(
     text = dict.fromkeys(map(str, range(width)), pa.string())
     number = pa.float64() if mark else pa.int64()
     # The first column may be labels whatever it holds, and labels are kept as typed.
-    typed = text | {str(j): number for j in compress(candidates, is_plain) if j}
+    typed = text | {str(j): number for j in compress(candidates, is_plain.flat) if j}
     block_size = min(2**30, max(2**20, 2**12 * width))
     for types in (typed, text):
         with suppress(pa.ArrowInvalid):

@@ -53,11 +53,8 @@ def open_array(
         stored = [array.id.get_storage_size()]
         require_stored(array.shape, array.dtype, stored, packed=array.chunks is not None)
     slab = partial(_slab, path, name)
-    return Dataset(
-        lazy_samples(
-            path, slab, array.shape, dtype, samples_last=samples_last, column_major=column_major
-        )
-    )
+    layout = {"samples_last": samples_last, "column_major": column_major, "chunks": array.chunks}
+    return Dataset(lazy_samples(path, slab, array.shape, dtype, **layout))
 
 
 def _slab(path: Path, name: str, span: slice, last: bool) -> np.ndarray:

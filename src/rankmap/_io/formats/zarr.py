@@ -42,7 +42,8 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     require_stored(array.shape, array.dtype, sizes, packed=True)
     require_room(array.chunks, array.dtype)
     slab = partial(_slab, array)
-    return Dataset(lazy_samples(path, slab, array.shape, array.dtype, samples_last=samples_last))
+    layout = {"samples_last": samples_last, "chunks": array.chunks}
+    return Dataset(lazy_samples(path, slab, array.shape, array.dtype, **layout))
 
 
 def _slab(array: Any, span: slice, last: bool) -> np.ndarray:

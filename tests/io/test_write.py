@@ -125,13 +125,14 @@ def test_tiff_stacks(tmp_path, rng, shape):
 @pytest.mark.parametrize(("dtype", "top"), [("u1", 255), ("u2", 65535)])
 @pytest.mark.parametrize("channels", [1, 3])
 def test_folders_keep_names_and_depth_and_spare_other_files(tmp_path, dtype, top, channels):
-    x = np.broadcast_to(np.array([-3, 1.6, 1e6])[:, None], (2, 1, 3, channels))
-    like = Dataset(np.zeros((2, 1, 3), dtype), files=("a.png", "more/b.tif"))
+    in_range = [top - 1] * 17  # An image that is mostly out of range would be refused.
+    x = np.broadcast_to(np.array([-3, 1.6, 1e6, *in_range])[:, None], (2, 1, 20, channels))
+    like = Dataset(np.zeros((2, 1, 20), dtype), files=("a.png", "more/b.tif"))
     (out := tmp_path / "out").mkdir()
     for name in ("notes.txt", "a.png"):
         (out / name).write_text("earlier")
     write(out, x, like=like)
-    expected = np.repeat([0, 2, top], channels).tolist()
+    expected = np.repeat([0, 2, top, *in_range], channels).tolist()
     _, _, rows, about = png.Reader(bytes=(out / "a.png").read_bytes()).read()
     assert (list(next(rows)), 2 ** about["bitdepth"] - 1) == (expected, top)
     assert_array_equal(

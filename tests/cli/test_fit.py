@@ -177,6 +177,12 @@ def test_noise_meant_for_scaled_images_is_pointed_out(shell, rng):
     shell("fit denoiser bytes.npy --noise 12.75 -o m")
 
 
+def test_images_stacked_along_the_last_axis_are_pointed_out(shell, rng):
+    io.savemat("stack.mat", {"images": rng.normal(size=(4, 4, 30))})
+    assert "30 images, add --samples-last" in shell.warning("fit autoencoder stack.mat -o m")
+    shell("fit autoencoder stack.mat --samples-last -o m")
+
+
 def test_xrays_are_deblurred_in_their_own_units(shell, xray_file, xrays, rng):
     truth = xrays[1]
     blurred = rankmap.operators.GaussianBlur((28, 28), 1.0, 5).apply(truth)

@@ -14,6 +14,7 @@ import rankmap
 HEAVY = {"sklearn", "matplotlib", "pandas", "dask", "torch"}
 PROBE = """
 import json, pathlib, sys
+import rankmap
 from rankmap._cli import main
 assert not any(main(command.split()) for command in sys.argv[1:])
 status = pathlib.Path("/proc/self/status")
@@ -31,7 +32,7 @@ def probe(*commands):
     return json.loads(out.splitlines()[-1])
 
 
-def test_help_loads_no_numerical_library():
+def test_the_import_and_help_load_no_numerical_library():
     modules = probe("--help", "fit inverse --help", "--version")["modules"]
     assert not (HEAVY | {"numpy", "scipy"}).intersection(modules)
 
@@ -53,6 +54,14 @@ def test_a_file_is_fitted_and_applied_in_less_memory_than_its_size(shell, rng, t
     if not found["peak"]:
         pytest.skip("reads the peak memory from Linux's /proc")
     assert found["peak"][0] < 0.75 * big.nbytes
+
+
+def test_a_closed_pipe_ends_a_command_quietly(shell, pairs):
+    shell("fit autoencoder x.npy -o m")
+    command = [sys.executable, "-m", "rankmap", "info", "m"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
 
 
 def test_a_terminal_gets_a_bar_with_the_rate(pairs):

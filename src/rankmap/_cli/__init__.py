@@ -14,7 +14,7 @@ from cyclopts import CycloptsError
 
 from rankmap._cli.commands import app
 
-_FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
+_FAILED, _MISUSED, _INTERRUPTED, _CUT_OFF = 1, 2, 130, 141
 _EXPECTED = (ValueError, OSError, MemoryError, ImportError)
 
 
@@ -30,6 +30,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail(f"{error} See '{command} --help'.", _MISUSED)
     except KeyboardInterrupt:
         return _fail("interrupted.", _INTERRUPTED)
+    except BrokenPipeError:  # As in `rankmap info | head`. Python flushes once more on exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _CUT_OFF
     except Exception as error:
         if os.environ.get("RANKMAP_TRACEBACK"):
             raise
@@ -52,6 +55,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
             stack.enter_context(progress())
         command(*bound.args, **bound.kwargs)
+    sys.stdout.flush()
 
 
 def _say(message: str) -> None:

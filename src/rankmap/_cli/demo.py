@@ -30,8 +30,8 @@ class Outcome(NamedTuple):
     model: LowRankMap
     observed: Array
     restored: Array
-    held_out: tuple[Array, ...]
-    """What the report judges the model on."""
+    held_out: tuple[Array, Array]
+    """The model's test inputs and targets, so that the report shows the error that is printed."""
     rows: list[tuple[str, str]]
 
 
@@ -84,7 +84,7 @@ def _deblur(images: Images, rng: np.random.Generator) -> Outcome:
         ("Squared error", f"{after:.2e} per pixel restored, {before:.2e} observed"),
         times,
     ]
-    return Outcome(model, observed, restored, (images.test,), rows)
+    return Outcome(model, observed, restored, (observed, truth), rows)
 
 
 def _tomography(images: Images, rng: np.random.Generator) -> Outcome:
@@ -106,7 +106,7 @@ def _tomography(images: Images, rng: np.random.Generator) -> Outcome:
         ("Relative error", f"{error:.3f}"),
         times,
     ]
-    return Outcome(model, observed, restored, (images.test, clean), rows)
+    return Outcome(model, observed, restored, (images.test, observed), rows)
 
 
 def _times(fit: float, restore: float) -> tuple[str, str]:
@@ -114,7 +114,7 @@ def _times(fit: float, restore: float) -> tuple[str, str]:
 
 
 def _worth_showing(images: Array) -> Array:
-    """Return a spread of the images with more contrast than most: blank sky shows nothing."""
+    """Return a spread of images with high contrast, short of the highest, which are oddities."""
     by_contrast = np.argsort(-images.reshape(len(images), -1).std(axis=1))
-    last = max(len(images) // 2, min(len(images), _SHOWN)) - 1
-    return by_contrast[np.linspace(0, last, min(len(images), _SHOWN)).astype(int)]
+    candidates = by_contrast[len(images) // 50 : max(len(images) // 2, _SHOWN)]
+    return candidates[:: max(1, len(candidates) // _SHOWN)][:_SHOWN]

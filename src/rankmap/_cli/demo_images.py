@@ -47,7 +47,8 @@ def _patches(image: Array, step: int) -> Array:
 
 def phantoms() -> Images:
     images = random_phantoms(3200, (32, 32), seed=0)
-    return Images(*np.split(images / images.max(), [3000]), "random ellipse phantoms")
+    train, test = np.split(images / images.max(), [3000])
+    return Images(train, test, "random ellipse phantoms")
 
 
 def from_file(source: str) -> Images:

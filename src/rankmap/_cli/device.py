@@ -29,6 +29,6 @@ def mover(device: str | None) -> Callable[[Array], Any]:
     def move(block: Array) -> Any:
         if block.dtype.kind == "u" and block.itemsize > 1:  # torch has few operations on these.
             block = block.astype(float)
-        return torch.from_numpy(np.require(block, requirements="CW")).to(device)
+        return torch.from_numpy(np.require(block, requirements=["C", "W"])).to(device)
 
     return move

@@ -33,18 +33,23 @@ def width_of(data: Dataset) -> int:
 
 
 def open_for(space: Space, source: str, samples_last: bool, others: Names = None) -> Dataset:
-    """Open samples of one of a model's spaces, with their columns in the model's order.
+    """Open samples of one of a model's spaces."""
+    return in_space(space, open_data(source, samples_last=samples_last), others)
+
+
+def in_space(space: Space, data: Dataset, others: Names = None) -> Dataset:
+    """Return ``data`` with its columns in the model's order, or refuse samples of another shape.
 
     If the space has no names, columns that are named like ``others`` are put in that order.
     """
-    data = open_data(source, samples_last=samples_last)
+    samples_last = data.samples_last
     named_alike = set(data.columns or ()) == set(others or ())
     data = data.with_columns(space.names or (others if named_alike else None))
     shape = tuple(data.values.shape)
     if same_space(shape[1:], space.shape):
         return data
     stored = (*shape[1:], shape[0]) if samples_last else shape
-    is_array = data.files is None and data.columns is None and not data.labels
+    is_array = data.columns is None and data.sample_names is None
     if is_array and stored == space.shape:  # One sample, saved with no axis of samples.
         values = np.asarray(data.values)
         return replace(data, values=(np.moveaxis(values, 0, -1) if samples_last else values)[None])
@@ -56,8 +61,8 @@ def open_for(space: Space, source: str, samples_last: bool, others: Names = None
             else "If the samples lie along the last axis, add --samples-last."
         )
     raise ValueError(
-        f"{source} has {len(data)} samples of shape {describe(shape[1:])}, but the model needs "
-        f"samples of shape {describe(space.shape)}. {advice}"
+        f"{data.source} has {len(data)} samples of shape {describe(shape[1:])}, but the model "
+        f"needs samples of shape {describe(space.shape)}. {advice}"
     )
 
 

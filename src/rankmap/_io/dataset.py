@@ -45,6 +45,12 @@ class Dataset:
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
+    @property
+    def sample_names(self) -> tuple[str, ...] | None:
+        """Each sample's file name, or its row labels as one text."""
+        rows = zip(*self.labels.values(), strict=True)
+        return self.files or tuple(map(" ".join, rows)) or None
+
     def with_columns(self, names: Sequence[str] | None) -> Dataset:
         """Return the columns ``names``, in that order; data with no names stays as it is.
 

@@ -54,8 +54,8 @@ def lay_out(output: Output) -> Sheet:
     if output.like is not None:
         labels = {"file": output.like.files} if output.like.files else dict(output.like.labels)
     if output.samples_last:
-        samples = tuple(" ".join(parts) for parts in zip(*labels.values(), strict=True))
-        labels, columns = {"name": columns} if columns else {}, samples or None
+        samples = None if output.like is None else output.like.sample_names
+        labels, columns = {"name": columns} if columns else {}, samples
     height, width = output.stored_shape
     names = columns or [f"value_{place + 1}" for place in range(width)]
     titles = [f"{title} (input)" if title in names else title for title in labels]

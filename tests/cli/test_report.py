@@ -1,0 +1,55 @@
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import rankmap
+
+
+def printed_rms(printed, label):
+    return float(re.search(rf"{label}[^:\n]*: RMS (\S+),", printed)[1])
+
+
+def rms(errors):
+    return pytest.approx(np.sqrt(np.mean(np.square(errors))), rel=1e-3)
+
+
+def test_tables_and_a_rival_are_matched_by_name(shell, rng):
+    x = rng.normal(size=(80, 3))
+    y = np.column_stack([x[:, 0] + x[:, 1] ** 2, x[:, 2]])
+    rival = y + 0.01 * rng.normal(size=y.shape)
+    ids = pd.Index([f"<i>lot {row}" for row in range(80)], name="id")
+    np.save("x.npy", x)
+    pd.DataFrame(y, ids, ["u", "v"]).to_csv("y.csv")
+    pd.DataFrame(rival, ids, ["u", "v"]).iloc[::-1, ::-1].to_csv("rival.csv")
+    shell("fit regression x.npy y.csv -o m")
+    printed = shell("report m x.npy y.csv --compare rival.csv")
+    assert printed_rms(printed, "Test error") == rms(rankmap.load("m").predict(x) - y)
+    assert printed_rms(printed, "training mean") == rms(y - y.mean(axis=0))
+    assert printed_rms(printed, "other method") == rms(rival - y)
+    assert "beats the linear optimum" in printed
+    page = Path("report.html").read_text("utf-8")
+    assert "&lt;i&gt;lot 79" in page
+    assert "<i>lot" not in page
+
+
+def test_observations_are_simulated_from_clean_samples(shell, rng):
+    np.save("train.npy", rng.normal(size=(4000, 6)))
+    np.save("last.npy", rng.normal(size=(6, 4000)))
+    shell("fit denoiser train.npy --noise 1 -o m")
+    printed = shell("report m last.npy --samples-last -o page.html")
+    # With signal and noise of equal variance, the best map halves the squared error.
+    assert printed_rms(printed, "unchanged") == pytest.approx(1, rel=0.03)
+    assert printed_rms(printed, "Test error") == pytest.approx(0.5**0.5, rel=0.03)
+    assert "last.npy" in Path("page.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("side", [0, 1], ids=["images", "data"])
+def test_an_operators_rival_may_give_images_or_data(shell, pairs, side):
+    np.save("rival.npy", pairs[side] + 50)
+    shell("fit operator x.npy y.npy -o m")
+    section = shell("report m x.npy y.npy --compare rival.npy").split("Predicting data")[side]
+    assert printed_rms(section, "other method") == 50
+    assert "does not beat" in section

@@ -1,3 +1,6 @@
+import os
+from importlib import import_module
+
 import array_api_strict
 import numpy as np
 import pytest
@@ -30,7 +33,7 @@ def kind(request):
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch")
+    return (import_module if os.environ.get("CI") else pytest.importorskip)("torch")
 
 
 def test_activation_is_defined_at_zero():

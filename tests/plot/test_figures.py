@@ -49,6 +49,15 @@ def test_gallery_shows_each_row_on_the_first_ones_scale(images):
     assert [figure.axes[at].get_ylabel() for at in (0, 2, 4)] == list(rows)
 
 
+def test_signed_rows_of_a_similar_size_share_a_scale_that_clips_neither(rng):
+    picture = rng.uniform(-1, 1, (1, 6, 6))
+    rows = {"learned": picture, "match": 2 * picture, "error": picture / 100}
+    figure = plot.gallery(rows, signed=list(rows))
+    limits = [ax.images[0].get_clim() for ax in figure.axes]
+    expected = abs(picture).max() * np.outer([2, 2, 0.01], [-1, 1])
+    np.testing.assert_allclose(limits, expected)
+
+
 def test_gallery_scales_colour_pictures_of_any_depth(rng):
     photos = rng.integers(0, 60_000, (1, 6, 6, 3), np.uint16)
     figure = plot.gallery({"photo": photos})

@@ -90,3 +90,12 @@ def test_an_operator_opens_with_its_spectrum_and_bounds(show, rng):
     assert chart.get_attribute("alt") == "Spectrum"
     assert b"estimated bounds" in base64.b64decode(chart.get_attribute("src").split(",")[1])
     assert page.locator(".finding").count() == 2
+
+
+def test_the_errors_of_signals_share_a_scale(show, rng):
+    signals = rng.standard_normal((30, 12))
+    model = rankmap.Autoencoder(rank=3).fit(signals)
+    page = show(model, signals)
+    tops = page.locator('#live [data-labels="error"] .range span:first-child').all_inner_texts()
+    assert len(tops) > 4
+    assert len(set(tops)) == 1

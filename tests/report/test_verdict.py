@@ -71,6 +71,14 @@ def test_an_autoencoder_is_not_measured_against_its_own_input(images):
     assert finding.headline == "The map is exact, to rounding."
 
 
+def test_rounding_that_an_inverse_magnifies_still_counts_as_exact(rng):
+    X = rng.standard_normal((30, 4))
+    model = rankmap.OperatorSVD(alpha=0).fit(X, 2 * X)
+    _, (solving, _) = judge(model, X + 1e-11 * rng.standard_normal(X.shape), 2 * X)
+    assert solving.headline == "The map is exact, to rounding."
+    assert solving.rank_sentence.endswith("is 4, the map's own.")
+
+
 @pytest.mark.parametrize(
     ("factor", "outcome", "words"),
     [

@@ -76,7 +76,7 @@ def charts(pairs: Pairs, trials: list[Trial], findings: list[Finding]) -> Iterat
             TITLES[finding.task] if len(trials) > 1 else "Error against rank",
             "The error when only the leading image vectors are kept."
             if trial.task.is_reversed
-            else "If the curves lie far apart, more training samples would help.",
+            else "If the held-out error is well above the training one, more samples would help.",
             partial(_draw_errors, model, trial, finding),
         )
     if len(trials) == 1 and model.rank > 1:

@@ -110,13 +110,22 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "number": lambda value, digits=4: f"{value:.{digits}g}",
+        "number": _number,
         "grouped": "{:,}".format,
         "percent": verdict.percent,
         "decibels": verdict.decibels,
         "gradient": tiles.gradient,
     }
     return environment
+
+
+def _number(value: float, digits: int = 4) -> str:
+    """Round to significant digits, with no exponent below a million.
+
+    >>> _number(1151.2, 3), _number(0.123456), _number(2e7)
+    ('1150', '0.1235', '2e+07')
+    """
+    return f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _is_bytes(pairs: Pairs, trial: Trial) -> bool:

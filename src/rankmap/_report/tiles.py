@@ -104,8 +104,9 @@ def places(group: Group, count: int) -> Array:
 def lines(group: Group, samples: list[Array], colours: list[str]) -> Lines:
     shown = [group.shown(sample) for sample in samples]
     low, high = min(map(np.min, shown)), max(map(np.max, shown))
-    if group.signed:
-        low, high = -(high := max(-low, high)), high
+    if group.signed:  # On one scale, the worst samples' errors look the largest.
+        high = max(-low, high, group.high)
+        low = -high
 
     def depth(values: Array) -> Array:
         return (high - values) / (high - low) * _SIDE if high > low else 0 * values + _SIDE / 2

@@ -13,6 +13,7 @@ from rankmap.plot._view import is_image
 
 OTHER = "the other method"
 _ROUNDING = 1e-12
+_INVERSE_ROUNDING = 1e-9
 _SAME = 1e-3
 
 
@@ -68,16 +69,20 @@ class Finding:
         ours, (name, theirs, *_) = self.score.rms, self.best_baseline
         if not self.is_useful:
             return f"The map does no better than {name}."
-        if self.score.relative is not None and self.score.relative < _ROUNDING:
+        # Inverting magnifies rounding errors, so those far below the baseline's count as well.
+        relative = self.score.relative
+        if (relative is not None and relative < _ROUNDING) or ours < _INVERSE_ROUNDING * theirs:
             return "The map is exact, to rounding."
         return f"The map's RMS error is {_contrast(ours, theirs)} that of {name}."
 
     @property
     def rank_sentence(self) -> str:
-        return (
-            f"The smallest rank within 1% of the best is {self.smallest_rank}; "
-            f"the map has rank {self.rank}."
+        own = (
+            ", the map's own"
+            if self.smallest_rank == self.rank
+            else f"; the map has rank {self.rank}"
         )
+        return f"The smallest rank within 1% of the best is {self.smallest_rank}{own}."
 
     @property
     def lines(self) -> list[str]:

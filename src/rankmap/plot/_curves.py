@@ -39,10 +39,10 @@ def _rms(model: LowRankMap, errors: Any) -> Array:
     return np.sqrt(np.maximum(errors, 0) / size)
 
 
-def fit_heights(ax: Axes, values: Array) -> None:
-    """Choose the vertical scale. Errors at rounding level run off its bottom."""
+def fit_heights(ax: Axes, values: Array, rounding: float = 1e-12) -> None:
+    """Choose the vertical scale. Values below ``rounding`` times the top run off its bottom."""
     top = values.max(initial=0.0)
-    real = values[values > 1e-12 * top]
+    real = values[values > rounding * top]
     logarithmic(ax, "y", real.min(initial=top), top)
     if ax.get_yscale() == "linear":
         ax.set_ylim(0, 1.06 * top or 1.0)
@@ -112,12 +112,14 @@ def draw_errors(ax: Axes | None, curves: dict[str, Array], levels: dict[str, flo
     for (label, level), colour in zip(levels.items(), (GREEN, ORANGE), strict=False):
         ax.axhline(level, color=colour, linestyle="--", linewidth=1.2, label=label)
     _fit_ranks(ax, max(curves.values(), key=len))
-    fit_heights(ax, np.concatenate([*curves.values(), list(levels.values())]))
+    fit_heights(ax, np.concatenate([*curves.values(), list(levels.values())]), rounding=1e-10)
     return ax
 
 
 def mark_rank(ax: Axes, rank: int, curve: Array, label: str) -> None:
-    ax.plot(rank, curve[rank], "o", color=INK, mfc="white", mew=1.5, zorder=4, label=label)
+    bottom = ax.get_ylim()[0]
+    height, shape = (curve[rank], "o") if curve[rank] >= bottom else (bottom, "v")
+    ax.plot(rank, height, shape, c=INK, mfc="w", mew=1.5, zorder=4, clip_on=False, label=label)
     ax.legend(frameon=False, loc="best")
 
 

@@ -11,7 +11,7 @@ from rankmap._core.samples import Samples
 from rankmap.plot._cases import Cases, as_map, checked_count, mode_rows, read
 from rankmap.plot._sheet import Sheet
 from rankmap.plot._style import BLUE
-from rankmap.plot._view import Row, as_lines, grouped, is_image
+from rankmap.plot._view import Group, Row, as_lines, grouped, is_image
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,7 +67,7 @@ def modes(model: Any, *, count: int = 8) -> Figure:
     """
     rows = mode_rows(as_map(model), checked_count(count))
     titles = [f"mode {index + 1}" for index in range(len(rows[0].values))]
-    return Sheet(grouped(rows), [row.label for row in rows], titles).figure
+    return Sheet([Group([row]) for row in rows], [row.label for row in rows], titles).figure
 
 
 def error_bars(model: Any, X: Any, y: Any = None, *, count: int = 4) -> Figure:

@@ -107,6 +107,11 @@ class Group:
         self.high = max(self.high, high)
         self.low = self.low and -self.high
 
+    def add(self, row: Row) -> None:
+        self.rows.append(row)
+        if self.signed:
+            self.widen(max(map(abs, self._range(row.values))))
+
     @property
     def is_colour(self) -> bool:
         return self.is_image and self.shown(self.rows[0].values[0]).ndim == 3
@@ -129,9 +134,11 @@ class Group:
     def suits(self, row: Row) -> bool:
         """Say whether the row looks like the same quantity, in the same units."""
         names = {self.space.names, row.names} - {None}
-        if row.signed or self.signed or row.space.shape != self.space.shape or len(names) > 1:
+        if row.signed != self.signed or row.space.shape != self.space.shape or len(names) > 1:
             return False
         (low, high), width = self._range(row.values), self.high - self.low
+        if self.signed:
+            return self.high / 4 < max(-low, high) < 4 * self.high
         return width / 4 < high - low < 4 * width and self.low <= (low + high) / 2 <= self.high
 
     @property
@@ -160,7 +167,7 @@ def grouped(rows: Iterable[Row], *, alike: Iterable[str] = ()) -> list[Group]:
     for row in rows:
         homes = groups[:1] if row.label in alike else [g for g in groups if g.suits(row)]
         if homes:
-            homes[0].rows.append(row)
+            homes[0].add(row)
         elif row.signed:  # An error takes the units of the samples that it is the error of.
             spreads = [group.spread for group in groups if group.space == row.space]
             groups.append(Group([row], spread=spreads[0] if spreads else None))

@@ -151,7 +151,7 @@ def experiment(
     schedule = options.schedule
     shown = nearest(schedule or options.ranks, options.gallery_rank)
     inputs, targets = model.simulate(test[:8], seed=1)
-    rows = {"truth": targets, "input": inputs}
+    rows = {"truth": targets} | ({} if "autoencoder" in problem.name else {"input": inputs})
     rows["optimal"] = model.with_rank(min(shown, model.rank)).predict(inputs)
 
     if schedule:

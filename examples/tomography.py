@@ -129,7 +129,13 @@ def spectrum_table(title: str, setups: list[Setup]) -> str:
         close = (np.count_nonzero(errors < limit) for limit in (0.05, 0.01))
         return [setup.name, f"{right} of {count}", *close, f"{errors.max():.2g}"]
 
-    head = ["Pairs", "In the right eigenspace", "Values within 5%", "Within 1%", "Largest error"]
+    head = [
+        "Pairs",
+        "In the right eigenspace",
+        "Values within 5%",
+        "Within 1%",
+        "Worst value's error",
+    ]
     return table(title, head, map(row, setups))
 
 
@@ -185,9 +191,13 @@ def spectra_figure(setups: list[Setup]) -> Figure:
 def main(arguments: list[str] | None = None) -> str:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-o", "--output", type=Path, default=Path("example-output/tomography"))
-    parser.add_argument("--pairs", nargs="+", type=int, default=[20, 200, 1000], metavar="COUNT")
+    parser.add_argument(
+        "--pairs", nargs="+", type=int, default=[20, 200, 1000, 2500], help="numbers of phantoms"
+    )
     parser.add_argument("--no-pictures", action="store_true", help="write only tables.md")
     options = parser.parse_args(arguments)
+    if min(options.pairs) < 4:
+        parser.error("--pairs must be 4 or more: the figures show four learned vectors.")
 
     functions = [
         from_functions("49 functions, pixels (paper)", PAPER, PIXELS, EVEN),

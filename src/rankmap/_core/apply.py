@@ -5,13 +5,15 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
+from functools import partial, reduce
+from operator import matmul
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from rankmap._core import arrays
 from rankmap._core.arrays import AnyArray, Array, Shape
+from rankmap._core.linalg import shortened
 from rankmap._core.memory import require_memory
 from rankmap._core.samples import Samples
 from rankmap._core.threads import Advance, over_ranges
@@ -28,6 +30,13 @@ def require_finite(values: AnyArray) -> None:
     xp = arrays.namespace(values)
     if not bool(xp.all(xp.isfinite(values))):
         raise NotFiniteError("the result overflows. Scale the samples down, or pass float64.")
+
+
+def result_type(values: AnyArray, *parts: Array) -> Any:
+    """Return the type of a map's result: single precision for single, and otherwise double."""
+    complex_ = any(map(arrays.is_complex, (values, *parts)))
+    xp = arrays.namespace(values)
+    return arrays.float_type(xp, complex_=complex_, single=arrays.is_single(values))
 
 
 def map_samples(
@@ -84,7 +93,7 @@ class _Plan(NamedTuple):
 
 @dataclass(eq=False)
 class Chain:
-    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices."""
+    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``."""
 
     origin: Array
     matrices: list[Array]
@@ -92,19 +101,14 @@ class Chain:
     _plans: dict[Any, _Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Two thin products are the cheaper at low rank, and one dense product at high rank.
-        size = len(self.origin) * len(self.end)
-        if len(self.matrices) > 1 and sum(matrix.size for matrix in self.matrices) >= size:
-            self.matrices = [self.matrices[0] @ self.matrices[1]]
+        # Thin products are the cheaper at low rank, and one dense product at high rank.
+        self.matrices = shortened(self.matrices)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self.origin, self.matrices, self.end)
 
     def result_type(self, values: AnyArray) -> Any:
-        """Return single precision for single precision, and double for everything else."""
-        complex_ = any(map(arrays.is_complex, (values, self.origin, self.end, *self.matrices)))
-        xp = arrays.namespace(values)
-        return arrays.float_type(xp, complex_=complex_, single=arrays.is_single(values))
+        return result_type(values, self.origin, self.end, *self.matrices)
 
     def _plan(self, rows: AnyArray) -> _Plan:
         """Return the map in the type, and on the device, of ``rows``."""
@@ -131,7 +135,7 @@ class Chain:
         elif rows.dtype != dtype:
             rows = arrays.namespace(rows).astype(rows, dtype)
         # NaN and infinity spread to every code, so checking those checks the inputs for less.
-        codes = rows @ matrices[0] if len(matrices) > 1 else rows
+        codes = reduce(matmul, matrices[:-1], rows)
         result = codes @ matrices[-1] if out is None else np.matmul(codes, matrices[-1], out=out)
         first = codes if len(matrices) > 1 else result
         require_finite(first if first.shape[1] else rows)

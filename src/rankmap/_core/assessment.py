@@ -36,7 +36,7 @@ class Assessor:
     statistics: Statistics
     affine: bool
     input_scales: Array | float = 1.0
-    rank: int = 0
+    rank: int | None = None
 
     @property
     def count(self) -> float:
@@ -72,6 +72,8 @@ class Assessor:
     @cached_property
     def error_pattern(self) -> Array:
         """How the error at the fitted rank is spread over the outputs, up to a factor."""
+        if self.rank is None:
+            return self.full_rank_variance
         _, drops, decoder = self.ladder
         unused = decoder[self.rank :].mixed(np.sqrt(np.maximum(drops[self.rank :], 0) / self.count))
         return self.full_rank_variance + column_squares(unused.dense())

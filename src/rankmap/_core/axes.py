@@ -40,8 +40,30 @@ class Product:
             return Product(self.rows[part])
         return Product(self.rows, self.mix[part], self._kernel)
 
-    def dense(self) -> Array:
-        return self.rows if self.mix is None else self.mix @ self.rows
+    @property
+    def is_wide(self) -> bool:
+        """Say whether working on the rows' inner products is the cheaper way."""
+        return self.shape[1] >= 2 * self.shape[0]
+
+    def dense(self, *, copy: bool = False) -> Array:
+        if self.mix is None:
+            return self.rows.copy() if copy else self.rows
+        return self.mix @ self.rows
+
+    def dense_adjoint(self) -> Array:
+        return adjoint(self.rows) if self.mix is None else adjoint(self.rows) @ adjoint(self.mix)
+
+    def compressed(self) -> tuple[Array, Product] | None:
+        """Return a square matrix and orthonormal rows whose product this is, if that is cheap."""
+        if self.mix is None:
+            return None
+        kernel = self._kernel[0]
+        if linalg.cholesky(kernel, -1e-6 * kernel.diagonal().real) is None:
+            return None  # The rows are too close to dependent.
+        upper = linalg.cholesky(kernel)
+        assert upper is not None
+        mix = linalg.solve_upper(upper, np.eye(len(upper)), transposed=True)
+        return self.mix @ adjoint(upper), Product(self.rows, mix, self._kernel)
 
     def kernel(self) -> Array:
         """Return the inner products of the rows."""
@@ -87,7 +109,7 @@ def principal_axes(
         The norm of what centring took from each column, whose rounding error stayed behind.
     """
     height, width = matrix.shape
-    if matrix.mix is not None and width < 2 * height:
+    if matrix.mix is not None and not matrix.is_wide:
         matrix = Product(matrix.dense())
     tall = height > width
     wide = Product(adjoint(matrix.rows)) if tall else matrix
@@ -101,6 +123,11 @@ def principal_axes(
         values = np.sqrt(values)
         axes = Axes(left, values, wide.mixed(adjoint(left / values)))
         return _adjoint(axes) if tall else axes
+
+    if (compressed := matrix.compressed()) is not None:
+        square, basis = compressed
+        axes = principal_axes(Product(square), rank, resolution=resolution, rounding=rounding)
+        return Axes(axes.left, axes.values, basis.mixed(axes.right.dense()))
 
     dense = matrix.dense()
     tolerance = rounding * linalg.EPSILON * (16 + 4 * math.sqrt(max(height, width)))

@@ -46,6 +46,29 @@ def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Arra
         return trsm(1.0, upper.T, right.T, side=1, lower=True, trans_a=2 * transposed).T
 
 
+def inverse(matrix: Array, shift: float) -> Array:
+    """Return the inverse of ``matrix + shift``, which must be positive definite."""
+    upper = cholesky(matrix, shift)
+    assert upper is not None
+    with _without_contention(upper):
+        half = _lapack("potri", upper)(upper.T, lower=True, overwrite_c=True)[0].T
+    whole = half + adjoint(half)
+    whole.flat[:: len(whole) + 1] /= 2
+    return whole
+
+
+def shortened(product: list[Array]) -> list[Array]:
+    """Multiply out the neighbours in a product of matrices wherever that makes it much smaller."""
+
+    def growth(index: int) -> float:
+        first, second = product[index : index + 2]
+        return len(first) * second.shape[1] / (first.size + second.size or 1e-9)
+
+    while len(product) > 1 and growth(best := min(range(len(product) - 1), key=growth)) < 0.85:
+        product = [*product[:best], product[best] @ product[best + 1], *product[best + 2 :]]
+    return product
+
+
 def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns."""
     size = len(matrix)

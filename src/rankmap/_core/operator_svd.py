@@ -14,7 +14,7 @@ from rankmap._core.axes import Axes, Product, principal_axes
 from rankmap._core.inversion import Inversion, inverse_scales
 from rankmap._core.ranks import Rank, errors_by_rank, rank_for_share
 from rankmap._core.selection import Generalised, first_minimum
-from rankmap._core.solution import Solution, fix_phases
+from rankmap._core.solution import Factors, Solution, fix_phases
 from rankmap._core.solver import Regression, Rows
 from rankmap._core.statistics import Statistics
 
@@ -156,14 +156,12 @@ def learn_operator(
         rank = rank_for_share(assessor.risk_curve, rank)
 
     (images, data), values = assessor.vectors, assessor.triplets[1].values[:rank]
-    assessor.rank = len(values)
-    encoder, decoder = fix_phases(adjoint(images[:rank]) * values, data[:rank])
+    encoder, decoder = adjoint(images[:rank]) * values, data[:rank].copy()
+    fix_phases(factors := Factors(encoder, decoder, values))
     if scales[0] is not None:
         encoder *= scales[0][:, None]
     if scales[1] is not None:
         decoder *= inverse_scales(scales[1])
     origins = np.zeros(len(encoder)), np.zeros(decoder.shape[1])
-    solution = Solution(
-        encoder, decoder, values, *origins, assessor, {"alpha": assessor.ridge}, curves
-    )
+    solution = Solution(factors, *origins, assessor, {"alpha": assessor.ridge}, curves)
     return solution, Inverter(assessor, backward, automatic=alpha != 0)

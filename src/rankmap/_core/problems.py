@@ -14,7 +14,7 @@ from rankmap._core.noise import Noise
 from rankmap._core.ranks import Rank, rank_for_share
 from rankmap._core.selection import Criterion, choose, ridge_grid
 from rankmap._core.signal import Forward, Signal, least_harmful
-from rankmap._core.solution import Solution, fix_phases
+from rankmap._core.solution import Factors, Solution, Unfactored, fix_phases
 from rankmap._core.solver import Regression, Rows
 from rankmap._core.statistics import Statistics
 
@@ -23,12 +23,23 @@ def _solve(assessor: Assessor, rank: Rank, input_mean: Array, output_mean: Array
     if isinstance(rank, float):
         rank = rank_for_share(assessor.risk_curve, rank)
     assert rank != "auto"
-    encoder, gains, decoder = assessor.regression.solve(assessor.ridge, rank)
-    if isinstance(assessor.input_scales, np.ndarray):
-        encoder = assessor.input_scales[:, None] * encoder
-    assessor.rank = len(gains)
-    values = gains / math.sqrt(assessor.count)
-    return Solution(*fix_phases(encoder, decoder), values, input_mean, output_mean, assessor)
+    regression, ridge, scales = assessor.regression, assessor.ridge, assessor.input_scales
+    assessor.rank = rank
+
+    def unscaled(matrix: Array) -> Array:
+        return scales[:, None] * matrix if isinstance(scales, np.ndarray) else matrix
+
+    def factorise() -> Factors:
+        encoder, decoder, gains = regression.solve(ridge, rank)
+        factors = Factors(unscaled(encoder), decoder, gains / math.sqrt(assessor.count))
+        fix_phases(factors)
+        return factors
+
+    if rank is not None or regression.is_symmetric:
+        return Solution(factorise(), input_mean, output_mean, assessor)
+    first, *others = regression.full_rank(ridge)
+    matrix = Unfactored([unscaled(first), *others], factorise)
+    return Solution(matrix, input_mean, output_mean, assessor)
 
 
 def autoencode(statistics: Statistics, rank: Rank, affine: bool) -> Solution:

@@ -71,16 +71,18 @@ class Signal:
         signal = cls(statistics, affine, clean, clean, statistics.mean, 0, *prior)
         return signal, level * math.sqrt(statistics.independent_count / statistics.count)
 
-    def reweighted(self, shrinkage: float, modes: int | None = None) -> Signal:
+    def reweighted(self, shrinkage: float, modes: int | None, *, in_place: bool = False) -> Signal:
         """Return the signal with another weight of the prior, and perhaps fewer of its modes."""
         height = len(self.rows) if modes is None else min(len(self.rows), self.samples + modes)
         height = height if shrinkage else self.samples
-        if (shrinkage, height) == (self.shrinkage, len(self.rows)):
-            return self
-        scales = np.full((height, 1), math.sqrt(shrinkage / self.shrinkage))
-        scales[: self.samples] = math.sqrt((1 - shrinkage) / (1 - self.shrinkage))
-        rows = scales * self.rows[:height]
-        images = rows if self.images is self.rows else scales * self.images[:height]
+        rows, images = self.rows[:height], self.images[:height]
+        if shrinkage != self.shrinkage:
+            scales = np.full((height, 1), math.sqrt(shrinkage / self.shrinkage))
+            scales[: self.samples] = math.sqrt((1 - shrinkage) / (1 - self.shrinkage))
+            rows = np.multiply(scales, rows, out=rows if in_place else None)
+            if self.images is not self.rows:
+                images = np.multiply(scales, images, out=images if in_place else None)
+        images = rows if self.images is self.rows else images
         omitted = self.omitted * shrinkage / self.shrinkage
         return replace(self, rows=rows, images=images, shrinkage=shrinkage, omitted=omitted)
 
@@ -148,5 +150,5 @@ def least_harmful(
             elif best is not plain:
                 break
     if best.shrinkage and modes is not None and signal.samples + modes < len(signal.rows):
-        return best.shrinkage, pose(signal.reweighted(best.shrinkage))
+        return best.shrinkage, pose(signal.reweighted(best.shrinkage, None, in_place=True))
     return best.shrinkage, best.assessor

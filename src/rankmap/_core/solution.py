@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -35,13 +37,34 @@ class SettledAssessment(NamedTuple):
     novelty: Novelty
 
 
+class Factors(NamedTuple):
+    encoder: Array
+    decoder: Array
+    singular_values: Array
+
+    @property
+    def product(self) -> list[Array]:
+        # One order in memory gives a saved map and its original the very same results.
+        return [np.ascontiguousarray(self.encoder), np.ascontiguousarray(self.decoder)]
+
+
+@dataclass(frozen=True, eq=False)
+class Unfactored:
+    """A map of full rank. Applying it takes no SVD, so that waits until something needs it."""
+
+    product: list[Array]
+    factorise: Callable[[], Factors]
+
+    @cached_property
+    def factors(self) -> Factors:
+        return self.factorise()
+
+
 @dataclass(frozen=True, eq=False)
 class Solution:
     """The map ``z ↦ (z - input_mean) @ encoder @ decoder + output_mean``."""
 
-    encoder: Array
-    decoder: Array
-    singular_values: Array
+    matrix: Factors | Unfactored
     input_mean: Array
     output_mean: Array
     assessment: Assessment
@@ -50,16 +73,36 @@ class Solution:
     curves: dict[str, Array] = field(default_factory=dict)
     """The estimated errors that automatic settings were chosen from."""
 
+    @property
+    def factors(self) -> Factors:
+        return self.matrix.factors if isinstance(self.matrix, Unfactored) else self.matrix
 
-def fix_phases(encoder: Array, decoder: Array) -> tuple[Array, Array]:
+    @property
+    def encoder(self) -> Array:
+        return self.factors.encoder
+
+    @property
+    def decoder(self) -> Array:
+        return self.factors.decoder
+
+    @property
+    def singular_values(self) -> Array:
+        return self.factors.singular_values
+
+
+def fix_phases(factors: Factors) -> None:
     """Make each decoder row's largest entry positive, so that every route gives the same codes."""
+    encoder, decoder, _ = factors
     # Symmetric data has entries that tie up to rounding, and the first of those should win.
     tilt = 1 - 1e-6 * np.linspace(0, 1, decoder.shape[1])
-    peaks = np.array([row[(np.abs(row) * tilt).argmax()] for row in decoder], decoder.dtype)
-    phases = peaks / np.abs(peaks)
-    shared = np.may_share_memory(encoder, decoder)
-    decoder = decoder * phases.conj()[:, None]
-    return decoder.conj().T if shared else encoder * phases, decoder
+    step, phases = max(1, 2**16 // len(tilt)), np.empty(len(decoder), decoder.dtype)
+    for start in range(0, len(decoder), step):
+        rows = decoder[start : start + step]
+        peaks = rows[np.arange(len(rows)), (np.abs(rows) * tilt).argmax(axis=1)]
+        phases[start : start + step] = peaks / np.abs(peaks)
+        rows *= phases[start : start + step, None].conj()
+    if not np.may_share_memory(encoder, decoder):
+        encoder *= phases
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +133,11 @@ class _Truncated:
 
 def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
     """Return the solution at a lower rank. Only uncorrelated codes add their errors when lost."""
-    lost = solution.decoder[rank : None if uncorrelated else rank]
+    encoder, decoder, values = solution.factors
+    lost = decoder[rank : None if uncorrelated else rank]
     return replace(
         solution,
-        encoder=solution.encoder[:, :rank],
-        decoder=solution.decoder[:rank],
-        singular_values=solution.singular_values[:rank],
+        matrix=Factors(encoder[:, :rank], decoder[:rank], values[:rank]),
         assessment=_Truncated(solution.assessment, rank, lost),
     )
 
@@ -103,4 +145,5 @@ def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
 def settled(solution: Solution) -> Solution:
     """Return the solution with its assessment worked out, and the statistics let go."""
     parts = (getattr(solution.assessment, name) for name in SettledAssessment._fields)
-    return replace(solution, assessment=SettledAssessment(*parts))
+    assessment = SettledAssessment(*parts)  # First, since the factors can reuse its SVD.
+    return replace(solution, matrix=solution.factors, assessment=assessment)

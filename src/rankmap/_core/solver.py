@@ -15,7 +15,8 @@ import numpy as np
 from rankmap._core import linalg
 from rankmap._core.arrays import Array, adjoint, column_squares
 from rankmap._core.axes import GRAM_RESOLUTION, Axes, Product, principal_axes
-from rankmap._core.scatter import Gram, Scatter, gram_of
+from rankmap._core.scatter import RESOLUTION, Gram, Scatter, gram_of
+from rankmap._core.solution import Factors
 
 
 class Rows(NamedTuple):
@@ -31,12 +32,6 @@ class Rows(NamedTuple):
         if not len(root.rest):
             return cls(root.rows, root.rows)
         return cls(root.rows[:, : root.inputs], root.rows[:, root.inputs :], root.rest)
-
-
-class Factors(NamedTuple):
-    encoder: Array
-    gains: Array
-    decoder: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +59,19 @@ class Regression:
         """The SVD of the inputs, which serves every ridge."""
         return self._input_axes(None)
 
+    @cached_property
+    def _inputs(self) -> Product:
+        return Product(self.rows.inputs)
+
+    @cached_property
+    def _targets(self) -> Product:
+        return Product(self.rows.targets)
+
     def _input_axes(self, rank: int | None) -> Axes:
         return principal_axes(
-            Product(self.rows.inputs),
+            self._inputs,
             rank,
-            resolution=GRAM_RESOLUTION if self.is_symmetric else 1e-7,
+            resolution=GRAM_RESOLUTION if self.is_symmetric else RESOLUTION,
             ridge=self.least_ridge,
             offset=self.offsets[0],
         )
@@ -101,10 +104,10 @@ class Regression:
         spectrum, kept = self.spectrum, np.sqrt(self.filters(ridge)[0])
         if self.is_symmetric:
             return Axes(np.eye(len(kept)), kept * spectrum.values, spectrum.right).leading(rank)
-        if "coordinates" in vars(self):
+        if "coordinates" in vars(self) and not self._targets.is_wide:
             whitened = Product(kept[:, None] * self.coordinates)
         else:
-            whitened = Product(self.rows.targets, adjoint(spectrum.left * kept))
+            whitened = self._targets.mixed(adjoint(spectrum.left * kept))
         axes = self._target_axes(whitened, rank)
         if rank is None:
             self._splits.clear()
@@ -120,34 +123,64 @@ class Regression:
         """Return the best map of at most ``rank``, by the cheapest route that resolves it."""
         if self.is_symmetric:
             return self._solve_symmetric(ridge, rank)
-        if "spectrum" not in vars(self) and (gram := self._resolved_gram(ridge)) is not None:
+        if (gram := self._resolved_gram(ridge)) is not None:
             upper, whitened = gram.whitened(ridge)
             axes = self._target_axes(Product(whitened), rank)
             encoder = linalg.solve_upper(upper, axes.left * axes.values)
         else:
             axes = self.split(ridge, rank)
             whitening = 1 / np.sqrt(self.spectrum.values**2 + ridge)
-            weights = adjoint(whitening[:, None] * axes.left * axes.values)
-            encoder = adjoint(self.spectrum.right.mixed(weights).dense())
-        return Factors(encoder, axes.values, axes.right.dense())
+            weights = whitening[:, None] * axes.left * axes.values
+            encoder = self.spectrum.right.mixed(adjoint(weights)).dense_adjoint()
+        return Factors(encoder, axes.right.dense(copy=True), axes.values)
+
+    def full_rank(self, ridge: float) -> list[Array]:
+        """Return matrices whose product is the best map of any rank."""
+        if (gram := self._resolved_gram(ridge)) is not None:
+            return [linalg.solve_upper(*gram.whitened(ridge))]
+        if (inverse := self._inverse_kernel(ridge)) is not None:
+            return linalg.shortened([adjoint(self.rows.inputs), inverse, self.rows.targets])
+        values = self.spectrum.values
+        right = self.spectrum.right.mixed(values / (values**2 + ridge))
+        mixes = [] if right.mix is None else [adjoint(right.mix)]
+        parts = [adjoint(right.rows), *mixes, adjoint(self.spectrum.left), self.rows.targets]
+        return linalg.shortened(parts)
+
+    def _may_skip_spectrum(self, ridge: float, spread: Array) -> bool:
+        """Say whether it is still to be worked out, and no input varies only in its last bits."""
+        offset = 0.0 if self.offsets[0] is None else self.offsets[0]
+        is_rounding = (spread > 0) & (spread + ridge < (1e-15 * offset) ** 2)
+        return "spectrum" not in vars(self) and not is_rounding.any()
 
     def _resolved_gram(self, ridge: float) -> Gram | None:
         if isinstance(self.data, Gram):
-            gram = self.data
-        elif len(self.rows.inputs) >= 0.9 * self.rows.inputs.shape[1]:
-            gram = gram_of(*self.rows)
-        else:
+            is_direct = self._may_skip_spectrum(ridge, self.data.input_squares)
+            return self.data.resolved(ridge) if is_direct else None
+        inputs = self.rows.inputs
+        if len(inputs) >= 0.9 * inputs.shape[1] and self._may_skip_spectrum(
+            ridge, column_squares(inputs)
+        ):
+            return gram_of(*self.rows).resolved(ridge)
+        return None
+
+    def _inverse_kernel(self, ridge: float) -> Array | None:
+        """Return ``(Z Zᴴ + ridge)⁻¹``, if the inputs are wide and that sum resolves them."""
+        inputs = self.rows.inputs
+        if not 0 < len(inputs) < inputs.shape[1]:
             return None
-        spread, offset = gram.input_squares, self.offsets[0]
-        if offset is not None and ((spread > 0) & (spread + ridge < (1e-15 * offset) ** 2)).any():
-            return None  # An input varies only in its last bits.
-        return gram.resolved(ridge)
+        if not self._may_skip_spectrum(ridge, column_squares(inputs)):
+            return None
+        kernel = self._inputs.kernel()
+        least = RESOLUTION * float(np.linalg.norm(kernel))  # This norm bounds the eigenvalues.
+        if ridge <= least and linalg.cholesky(kernel, ridge - least) is None:
+            return None
+        return linalg.inverse(kernel, ridge)
 
     def _solve_symmetric(self, ridge: float, rank: int | None) -> Factors:
         power, decoder = self._leading_power(rank)
         kept = power / (power + ridge)
         encoder = adjoint(decoder) * kept if ridge else adjoint(decoder)
-        return Factors(encoder, np.sqrt(power * kept), decoder)
+        return Factors(encoder, decoder, np.sqrt(power * kept))
 
     def _leading_power(self, rank: int | None) -> tuple[Array, Array]:
         fresh = rank is not None and "spectrum" not in vars(self)
@@ -156,4 +189,4 @@ class Regression:
             if power[-1] > GRAM_RESOLUTION * power[0]:
                 return power, adjoint(vectors)
         axes = self._input_axes(rank) if fresh else self.spectrum.leading(rank)
-        return axes.values**2, axes.right.dense()
+        return axes.values**2, axes.right.dense(copy=True)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import numpy as np
 
 from rankmap._core import arrays
-from rankmap._core.apply import map_samples, require_finite
+from rankmap._core.apply import map_samples, require_finite, result_type
 from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares
 from rankmap._core.inversion import Inversion, inverse_scales, outside_share
 from rankmap._core.reduction import reduce_rows
@@ -116,7 +116,7 @@ class LearnedOperator(LowRankMap):
         variance = self._variance(noise)
         image_scales, data_scales = self._scales
         samples = self._samples(data, self._origin.outputs, "data")
-        dtype = self._chain.result_type(samples.values)
+        dtype = result_type(samples.values, self.encoder, self.decoder)
         plain = variance == 0 and self.parameters["alpha"] == 0
         is_truncated = model.parameters["rank"] is not None
         weighted = self._origin.data_weights is not None or self._origin.image_weights is not None

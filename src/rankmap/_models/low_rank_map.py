@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -131,16 +131,19 @@ class LowRankMap:
     @property
     def coef(self) -> Array:
         """The dense matrix, of shape (outputs, inputs), or (inputs,) for one number per sample."""
-        size = len(self.encoder) * self.decoder.shape[1]
-        require_memory(size * self.encoder.itemsize, "the dense matrix", "Use its two factors.")
-        matrix = (self.encoder @ self.decoder).T
+        product = self._solution.matrix.product
+        size = len(product[0]) * product[-1].shape[1]
+        require_memory(size * product[0].itemsize, "the dense matrix", "Use its two factors.")
+        matrix = np.linalg.multi_dot(product).T if len(product) > 1 else product[0].T.copy()
         return matrix if self.output_shape else matrix[0]
 
     @property
     def intercept(self) -> Array:
         """The flat offset in ``x @ coef.T + intercept``."""
         solution = self._solution
-        offset = solution.output_mean - solution.input_mean @ self.encoder @ self.decoder
+        offset = solution.output_mean - reduce(
+            np.matmul, solution.matrix.product, solution.input_mean
+        )
         return offset if self.output_shape else offset[0]
 
     @cached_property
@@ -166,8 +169,7 @@ class LowRankMap:
     @cached_property
     def _chain(self) -> Chain:
         solution = self._solution
-        factors = [np.ascontiguousarray(solution.encoder), np.ascontiguousarray(solution.decoder)]
-        return Chain(solution.input_mean, factors, solution.output_mean)
+        return Chain(solution.input_mean, solution.matrix.product, solution.output_mean)
 
     @cached_property
     def _encoding(self) -> Chain:

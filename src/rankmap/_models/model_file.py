@@ -9,7 +9,7 @@ from rankmap._core.inversion import Inversion
 from rankmap._core.noise import Noise
 from rankmap._core.novelty import Novelty
 from rankmap._core.samples import Space
-from rankmap._core.solution import SettledAssessment, Solution
+from rankmap._core.solution import Factors, SettledAssessment, Solution, settled
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._models.origin import Origin
@@ -21,7 +21,7 @@ _CURVES = ("risk_curve", "expected_curve", "error_pattern")
 def write_model(
     path: str | os.PathLike[str], solution: Solution, origin: Origin, inversion: Inversion | None
 ) -> None:
-    record = origin.given_operator
+    solution, record = settled(solution), origin.given_operator
     if record is not None and not isinstance(record, tuple):
         from rankmap.operators import describe
 
@@ -63,7 +63,9 @@ def read_model(path: str | os.PathLike[str]) -> tuple[Solution, Origin, Inversio
             )
         curves = {name: arrays[name] for name in _CURVES}
         solution = Solution(
-            **{name: arrays[name] for name in _MAP},
+            Factors(*(arrays[name] for name in Factors._fields)),
+            arrays["input_mean"],
+            arrays["output_mean"],
             assessment=SettledAssessment(**curves, novelty=Novelty(**under("novelty", arrays))),
             chosen=header["chosen"],
             curves=under("search", arrays),

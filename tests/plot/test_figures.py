@@ -197,3 +197,10 @@ def test_refusals_leave_no_figure(call, message, denoiser, images):
     with pytest.raises((TypeError, ValueError), match=message):
         call(denoiser, images)
     assert not plt.get_fignums()
+
+
+def test_an_animations_errors_are_not_scaled_to_rounding(images, tmp_path):
+    model = rankmap.Autoencoder().fit(images)
+    movie = plot.animation(model, images, ranks=[1, model.rank_], count=1)
+    movie.save(tmp_path / "ranks.gif", writer="pillow")
+    assert plt.gcf().axes[-1].images[0].get_clim()[1] == pytest.approx(np.ptp(images[0]) / 20)

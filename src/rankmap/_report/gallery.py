@@ -98,9 +98,7 @@ def gallery(trial: Trial, smallest_rank: int) -> Gallery:
     rows = cases.rows(block.outputs)
     rows += [Row(OTHER, block.others, task.targets.names)] * (trial.rival is not None)
     groups = grouped(rows, alike=["output", OTHER])
-    # Pictures of errors keep one scale at every rank, so it must not be that of mere rounding.
-    if groups[-1].is_image:
-        groups[-1].widen((groups[0].high - groups[0].low) / 20)
+    groups[-1].allow_for_lower_ranks(groups[0])
     groups.sort(key=lambda group: _ORDER.index(group.rows[0].label))
 
     def chosen(live: dict[str, Row]) -> list[Strip]:

@@ -41,7 +41,9 @@ def animation(
     cases = Cases.first(model, X, y, count)
     # The middle frame sets the scale of the errors: the last one's may be mere rounding.
     middle = int(sorted(frames)[len(frames) // 2])
-    sheet = Sheet(cases.groups(predict_at(model, cases.input_values, middle)), ORDER, ())
+    groups = cases.groups(predict_at(model, cases.input_values, middle))
+    groups[-1].allow_for_lower_ranks(groups[0])
+    sheet = Sheet(groups, ORDER, ())
     title = sheet.figure.suptitle("rank")
     # Laying out once is faster, and keeps the panels still.
     sheet.figure.draw_without_rendering()

@@ -107,6 +107,11 @@ class Group:
         self.high = max(self.high, high)
         self.low = self.low and -self.high
 
+    def allow_for_lower_ranks(self, truth: Group) -> None:
+        """Widen a scale that pictures of errors keep at every rank, if it is that of rounding."""
+        if self.is_image:
+            self.widen((truth.high - truth.low) / 20)
+
     def add(self, row: Row) -> None:
         self.rows.append(row)
         if self.signed:

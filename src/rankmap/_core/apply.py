@@ -40,7 +40,14 @@ def result_type(values: AnyArray, *parts: Array) -> Any:
 
 
 def map_samples(
-    function: RowFunction, samples: Samples, shape: Shape, dtype: Any, *, task: str, height: int
+    function: RowFunction,
+    samples: Samples,
+    shape: Shape,
+    dtype: Any,
+    *,
+    task: str,
+    height: int,
+    sparse: bool = False,
 ) -> AnyArray:
     """Return ``function`` of every sample, in blocks of ``height``, as the samples' array type."""
     values = samples.values
@@ -51,12 +58,12 @@ def map_samples(
         return map_blocks(each, samples, shape, dtype)
 
     def on_block(start: int, stop: int, out: Array | None) -> AnyArray:
-        rows = samples.rows(start, stop)
+        rows = samples.rows(start, stop, sparse=sparse)
         try:
             with np.errstate(invalid="ignore", over="ignore"):
                 return function(rows, out)
         except NotFiniteError:
-            samples.refuse_nonfinite(rows, start)
+            samples.refuse_nonfinite(samples.rows(start, stop), start)
             raise
 
     count, size = len(samples), math.prod(shape)
@@ -142,8 +149,15 @@ class Chain:
         result += bias
         return result
 
+    def _on_sparse_rows(self, rows: AnyArray, _out: Array | None) -> Array:
+        _, _, matrices, bias = self._plan(np.empty(0))
+        require_finite(rows.data)
+        return reduce(matmul, matrices, rows) + bias
+
     def __call__(self, samples: Samples, shape: Shape, task: str) -> AnyArray:
-        widest = max(len(self.origin), len(self.end))
+        sparse = samples.is_mostly_zero
+        widest = len(self.end) if sparse else max(len(self.origin), len(self.end))
         height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
+        function = self._on_sparse_rows if sparse else self.on_rows
         dtype = self.result_type(samples.values)
-        return map_samples(self.on_rows, samples, shape, dtype, task=task, height=height)
+        return map_samples(function, samples, shape, dtype, task=task, height=height, sparse=sparse)

@@ -25,7 +25,7 @@ def is_dask(values: object) -> bool:
 
 def is_on_device(values: object) -> bool:
     """Say whether another array library than NumPy does this array's arithmetic."""
-    if isinstance(values, np.ndarray | np.generic):
+    if isinstance(values, np.ndarray | np.generic) or is_sparse(values):
         return False
     return array_api_compat.is_array_api_obj(values) and not is_dask(values)
 

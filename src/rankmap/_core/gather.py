@@ -10,21 +10,18 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rankmap._core import arrays, sketch
-from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares, shifted, to_numpy
+from rankmap._core import sketch
+from rankmap._core.arrays import shifted
 from rankmap._core.memory import require_memory
+from rankmap._core.products import as_gram, block_height, rough_mean
 from rankmap._core.reduction import reduce_rows
-from rankmap._core.samples import Batch, Block, describe
-from rankmap._core.scatter import Gram, Root, Scatter, add_fast, add_stably
+from rankmap._core.samples import Batch, describe
+from rankmap._core.scatter import Root, Scatter, add_fast, add_stably
 from rankmap._core.statistics import Statistics, common_spaces, merge
-from rankmap._core.threads import Advance, ignore
+from rankmap._core.threads import Advance
 
 Summarise: TypeAlias = Callable[[Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
-
-# Bytes centred on zero are at most 2⁷, so sums of 2¹⁰ products are integers of at most 2²⁴,
-# which float32 holds exactly.
-_EXACT_ROWS = 1024
 
 
 def gather(
@@ -41,7 +38,7 @@ def gather(
 
     wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
     if height > batch.inputs:
-        total = merge([*earlier, _reduce(batch, _as_gram, add_fast, wanted)], add_fast)
+        total = merge([*earlier, _reduce(batch, as_gram, add_fast, wanted)], add_fast)
         if (resolved := total.scatter.gram().resolved()) is not None:
             return replace(total, scatter=resolved)
     return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
@@ -64,7 +61,7 @@ def gather_backward(
 def require_room(batch: Batch, height: int, copies: int = 1) -> None:
     """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
     side = min(height, batch.inputs)
-    blocks = 3 * min(len(batch), _block_height(batch)) * (height > side)
+    blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
     values = copies * side * (3 * batch.width + 5 * side) + blocks * batch.width
     require_memory(
         np.dtype(batch.dtype).itemsize * values,
@@ -87,99 +84,18 @@ def _sketch_wanted(batch: Batch, earlier: Statistics | None) -> tuple[bool, bool
 def _reduce(batch: Batch, summarise: Summarise, add: Add, wanted: tuple[bool, bool]) -> Statistics:
     summarise = partial(_with_sketch, summarise, wanted)
     # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
-    grain = len(batch) if add is add_stably else max(_block_height(batch), 2 * batch.inputs)
+    grain = len(batch) if add is add_stably else max(block_height(batch), 2 * batch.inputs)
     return reduce_rows(batch, summarise, partial(merge, add=add), grain=grain, task="Fit")
-
-
-def _block_height(batch: Batch) -> int:
-    """Return enough rows to keep BLAS busy, and few enough to stay in cache where they can."""
-    return min(max(2**17 // batch.width, 2048), max(2**22 // batch.width, batch.inputs))
-
-
-def _rough_mean(block: Block, dtype: type) -> Array:
-    """Return a point near the mean. It is exact for constant columns, so they centre to zero."""
-    head: Array = np.hstack(block.on_host(64), dtype=dtype)
-    return head[0] + (head - head[0]).sum(axis=0) / len(head)
-
-
-def _as_gram(batch: Batch, rows: range, advance: Advance, shift: Array | None = None) -> Statistics:
-    """Sum the products of shifted rows, and move the origin to their mean afterwards."""
-    size, width, first_try = batch.inputs, batch.width, shift is None
-    kinds = [side.values.dtype for side in batch.sides]
-    exact = batch.weights is None and all(
-        isinstance(k, np.dtype) and k.itemsize == 1 for k in kinds
-    )
-    exact = exact and not batch.is_on_device  # A GPU may round float32 products to fewer bits.
-    height = _block_height(batch)
-    if exact:
-        height = min(height, _EXACT_ROWS)
-        middles = np.array([128 * (kind == np.uint8) for kind in kinds], np.float32)
-        shift = np.repeat(middles, [side.size for side in batch.sides])
-
-    count, buffer = 0.0, None
-    sums: list[AnyArray] = []
-    with np.errstate(all="ignore"):
-        for block in batch.blocks(rows, height):
-            if shift is None:
-                shift = _rough_mean(block, batch.dtype)
-            if buffer is None:
-                buffer = np.empty((min(height, len(rows)), width), shift.dtype)
-            centred = shifted(block.parts, shift, out=buffer[: len(block)])
-            weights = np.ones(len(block)) if block.weights is None else block.weights
-            roots = arrays.beside(np.sqrt(weights), centred, centred.dtype)
-            if block.weights is not None:
-                centred *= roots[:, None]
-            inputs, targets = centred[:, :size], centred[:, size:]
-            terms = [adjoint(inputs) @ inputs, roots @ centred]
-            if width > size:
-                terms += [adjoint(inputs) @ targets, column_squares(targets)]
-            if not sums:
-                sums = [term.astype(float) for term in terms] if exact else terms
-            else:
-                for total, term in zip(sums, terms, strict=True):
-                    total += term
-            count += float(weights.sum())
-            advance(len(block.span))
-    if shift is None or not count:
-        return _empty(batch)
-
-    own, totals, *paired = map(to_numpy, sums)
-    products = np.hstack([own, paired[0]]) if paired else own
-    about_shift = np.concatenate([own.diagonal().real, *paired[1:]])
-    if not np.isfinite(about_shift).all():
-        batch.refuse_nonfinite(rows)
-    gram = _centred(Gram(products, about_shift[size:].copy()), totals, count, exact=exact)
-    mean = shift + totals / count
-    about_mean = np.concatenate([gram.input_squares, gram.target_squares])
-    if first_try and not exact and (about_mean < 1e-3 * about_shift).any():
-        # The first rows were far from the rest, and moving the origin cancelled too many digits.
-        return _as_gram(batch, rows, ignore, mean)
-    return Statistics(batch.spaces, count, mean, gram)
-
-
-def _centred(gram: Gram, totals: Array, count: float, *, exact: bool) -> Gram:
-    """Move the origin of ``gram``, in place, to the mean ``totals / count``."""
-    size, products, target_squares = gram.inputs, gram.products, gram.target_squares
-    if exact:  # A step to the nearest integers keeps every sum exact.
-        step = np.round(totals / count)
-        remainder = totals - count * step
-        products -= np.stack([step[:size], remainder[:size]], axis=1) @ np.stack([totals, step])
-        target_squares -= (step * (totals + remainder))[size:]
-        totals = remainder
-    row = totals / math.sqrt(count)
-    products -= row[:size, None].conj() * row
-    target_squares -= arrays.squares(row[size:])
-    return gram
 
 
 def _as_root(batch: Batch, rows: range, advance: Advance) -> Statistics:
     """Keep the centred rows, and rotate them into a triangle once they outnumber the inputs."""
     parts: list[Statistics] = []
-    for block in batch.blocks(rows, max(2 * _block_height(batch), 4 * batch.inputs)):
+    for block in batch.blocks(rows, max(2 * block_height(batch), 4 * batch.inputs)):
         weights = np.ones(len(block)) if block.weights is None else block.weights
         count = float(weights.sum())
         with np.errstate(all="ignore"):
-            shift = _rough_mean(block, batch.dtype)
+            shift = rough_mean(block, batch.dtype)
             centred = shifted(block.on_host(), shift)
             step = (weights / count) @ centred
             # Centring leaves n - 1 independent rows. A Householder reflection empties the first
@@ -193,12 +109,11 @@ def _as_root(batch: Batch, rows: range, advance: Advance) -> Statistics:
         part = Statistics(batch.spaces, count, shift + step, Root.of(centred[1:], batch.inputs))
         parts = [merge([*parts, part], add_stably)]
         advance(len(block.span))
-    return replace(parts[0], scatter=parts[0].scatter.root().compact()) if parts else _empty(batch)
-
-
-def _empty(batch: Batch) -> Statistics:
-    nothing = Root.of(np.empty((0, batch.width)), batch.inputs)
-    return Statistics(batch.spaces, 0.0, np.zeros(batch.width), nothing)
+    return (
+        replace(parts[0], scatter=parts[0].scatter.root().compact())
+        if parts
+        else Statistics.empty(batch)
+    )
 
 
 def _with_sketch(

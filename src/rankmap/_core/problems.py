@@ -12,6 +12,7 @@ from rankmap._core.arrays import Array, column_squares
 from rankmap._core.assessment import Assessor, PairAssessor, SignalAssessor
 from rankmap._core.noise import Noise
 from rankmap._core.ranks import Rank, rank_for_share
+from rankmap._core.scatter import Gram
 from rankmap._core.selection import Criterion, choose, ridge_grid
 from rankmap._core.signal import Forward, Signal, least_harmful
 from rankmap._core.solution import Factors, Solution, Unfactored, fix_phases
@@ -124,6 +125,9 @@ def imitate(
     statistics: Statistics, forward: Forward, rank: Rank, affine: bool, shrinkage: float | None
 ) -> Solution:
     """Map x to ``forward(x)``."""
+    if shrinkage is None and isinstance(statistics.scatter, Gram):
+        statistics.require_frequencies("shrinkage")
+        shrinkage = 0.0  # The samples span their whole space, and leave a prior nothing to add.
     signal = Signal.of(statistics, statistics.scatter.root().rows, forward, rank, affine, shrinkage)
 
     def pose(signal: Signal) -> SignalAssessor:

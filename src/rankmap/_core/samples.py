@@ -6,6 +6,7 @@ import math
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -166,8 +167,15 @@ class Samples:
             + ("" if one_sample else f"Pass samples of shape {shape} along the first axis.")
         )
 
-    def rows(self, start: int, stop: int) -> AnyArray:
-        """Return samples as flat rows, in their own type and library."""
+    @property
+    def is_mostly_zero(self) -> bool:
+        """Say whether the samples are sparse enough for sparse products to beat BLAS."""
+        return arrays.is_sparse(self.values) and self.values.nnz < 0.04 * len(self) * self.size
+
+    def rows(self, start: int, stop: int, *, sparse: bool = False) -> AnyArray:
+        """Return samples as flat rows, in their own type and library, and dense unless asked."""
+        if sparse and self.is_mostly_zero:
+            return self.values[start:stop]
         if arrays.is_on_device(self.values):
             block = self.values[start:stop, ...]
             return arrays.namespace(block).reshape(block, (stop - start, self.size))
@@ -219,7 +227,7 @@ def _checked_weights(weights: Any, count: int) -> Array:
     return values
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Batch:
     """Inputs, with their targets and weights where there are any."""
 
@@ -243,15 +251,15 @@ class Batch:
     def spaces(self) -> tuple[Space, ...]:
         return tuple(side.space for side in self.sides)
 
-    @property
+    @cached_property
     def inputs(self) -> int:
         return self.sides[0].size
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(side.size for side in self.sides)
 
-    @property
+    @cached_property
     def dtype(self) -> type:
         return complex if any(arrays.is_complex(side.values) for side in self.sides) else float
 
@@ -268,16 +276,17 @@ class Batch:
         counts = np.bincount(rows, minlength=len(self)).astype(float)
         return Batch(self.sides, counts if self.weights is None else counts * self.weights)
 
-    def blocks(self, rows: range, height: int) -> Iterator[Block]:
-        """Yield ``rows`` in blocks, leaving out the samples that have no weight."""
+    def blocks(self, rows: range, height: int, *, sparse: bool = False) -> Iterator[Block]:
+        """Yield ``rows`` in blocks, less the samples with no weight. Inputs may stay ``sparse``."""
         for start in range(rows.start, rows.stop, height):
             stop = min(start + height, rows.stop)
             weights = None if self.weights is None else self.weights[start:stop]
             if weights is not None and not weights.any():
                 continue
-            parts = [arrays.untracked(side.rows(start, stop)) for side in self.sides]
-            if arrays.place(parts[-1]) != arrays.place(parts[0]):
-                parts[-1] = arrays.beside(arrays.to_numpy(parts[-1]), parts[0])
+            inputs = arrays.untracked(self.sides[0].rows(start, stop, sparse=sparse))
+            parts = [inputs, *(arrays.untracked(side.rows(start, stop)) for side in self.sides[1:])]
+            if parts[1:] and arrays.place(parts[1]) != arrays.place(inputs):
+                parts[1] = arrays.beside(arrays.to_numpy(parts[1]), inputs)
             if weights is not None and not weights.all():
                 used = arrays.beside(np.flatnonzero(weights), parts[0])
                 parts = [arrays.namespace(part).take(part, used, axis=0) for part in parts]

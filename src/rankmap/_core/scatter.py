@@ -69,6 +69,13 @@ class Gram:
             return None
         return self if ridge else replace(self, floor=needed)
 
+    def has_margin(self, share: float) -> bool:
+        """Say whether no input or target follows from the inputs to within this share of it."""
+        if (upper := self._cholesky(-share * self.input_squares)) is None:
+            return False
+        explained = linalg.solve_upper(upper, self.products[:, self.inputs :], transposed=True)
+        return bool((column_squares(explained) <= (1 - share) * self.target_squares).all())
+
     def whitened(self, ridge: float = 0.0) -> tuple[Array, Array]:
         """Return R with ``RᴴR = ZᴴZ + ridge``, and ``R⁻ᴴ ZᴴT``, from a resolved matrix."""
         upper = self._cholesky(ridge)

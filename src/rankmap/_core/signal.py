@@ -140,7 +140,7 @@ def least_harmful(
     best, plain = trial(signal.shrinkage), trial(0.0)
     # Estimates flatter the plain map when a few samples are far louder than they seem.
     doubted = [each.assessor.held_out_error(signal.unevenness**3) for each in (best, plain)]
-    if plain.error <= 1e-20 * column_squares(signal.images).sum() / signal.statistics.count:
+    if plain.error <= 1e-12 * column_squares(signal.images).sum() / signal.statistics.count:
         best = plain
     elif plain.error <= best.error and doubted[1] < 1.25 * doubted[0]:
         best = plain

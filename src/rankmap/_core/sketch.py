@@ -84,10 +84,12 @@ def fingerprints(batch: Batch, rows: range) -> frozenset[int] | None:
 
 def powers(batch: Batch, rows: range) -> Array:
     total = np.zeros((4, _PROBES))
-    for block in batch.blocks(rows, max(64, 2**18 // batch.width)):
+    is_sparse = batch.weights is None and batch.sides[0].is_mostly_zero
+    for block in batch.blocks(rows, max(64, 2**18 // batch.width), sparse=is_sparse):
         part, xp = block.parts[0], arrays.namespace(block.parts[0])
-        part = xp.astype(part, arrays.float_type(xp, complex_=batch.dtype is complex), copy=False)
-        probes = arrays.beside(_rough_probes(batch.inputs), part, part.dtype)
+        dtype = arrays.float_type(xp, complex_=batch.dtype is complex)
+        part = part if is_sparse else xp.astype(part, dtype, copy=False)
+        probes = arrays.beside(_rough_probes(batch.inputs), part, dtype)
         weights = np.ones(len(block)) if block.weights is None else block.weights
         with np.errstate(all="ignore"):
             first = arrays.to_numpy(part @ probes).real

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from rankmap._core import scatter as scatters
 from rankmap._core.arrays import Array
-from rankmap._core.samples import Space, describe, same_space
+from rankmap._core.samples import Batch, Space, describe, same_space
 from rankmap._core.scatter import Root, Scatter
 from rankmap._core.sketch import PLENTIFUL, Sketch
 
@@ -27,6 +28,11 @@ class Statistics:
     scatter: Scatter
     sketch: Sketch = Sketch()  # noqa: RUF009  # It is immutable.
 
+    @classmethod
+    def empty(cls, batch: Batch) -> Statistics:
+        nothing = Root.of(np.empty((0, batch.width)), batch.inputs)
+        return cls(batch.spaces, 0.0, np.zeros(batch.width), nothing)
+
     @property
     def inputs(self) -> int:
         return self.scatter.inputs
@@ -41,7 +47,7 @@ class Statistics:
         marks = self.sketch.fingerprints
         return self.count if marks is None else min(self.count, len(marks))
 
-    @property
+    @cached_property
     def unevenness(self) -> float:
         """How far a few samples outweigh the rest. See `Sketch.unevenness`."""
         return self.sketch.unevenness(self.count) if self.count < PLENTIFUL * self.inputs else 1.0
@@ -59,9 +65,9 @@ class Statistics:
 
     def require_normal_scale(self) -> None:
         """Refuse samples so small that their squares were lost."""
-        for mean in np.split(np.abs(self.mean), [self.inputs]):
+        for mean in (self.mean[: self.inputs], self.mean[self.inputs :]):
             # Rounding leaves a mean of at least 1e-16 of the spread, or of exactly zero.
-            if 0 < mean.max(initial=0.0) < 1e-140:
+            if 0 < np.abs(mean).max(initial=0.0) < 1e-140:
                 raise ValueError("the samples' squares underflow double precision. Scale them up.")
 
     def require_frequencies(self, setting: str) -> None:

@@ -1,0 +1,166 @@
+"""The Gram matrix of a range of rows, in the cheapest arithmetic that loses nothing of use."""
+
+from __future__ import annotations
+
+import math
+from enum import Enum, auto
+
+import numpy as np
+
+from rankmap._core import arrays
+from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares, shifted, to_numpy
+from rankmap._core.samples import Batch, Block
+from rankmap._core.scatter import Gram
+from rankmap._core.statistics import Statistics
+from rankmap._core.threads import Advance, ignore
+
+# Bytes centred on zero are at most 2⁷, so sums of 2¹⁰ products are integers of at most 2²⁴,
+# which float32 holds exactly.
+_EXACT_ROWS = 1024
+# Over this many rows, the rounding of float32 products averages out to about 1e-7 of a variance.
+_LEAST_SINGLE_ROWS = 16_384
+_SINGLE_RESOLUTION = 1e-4
+
+
+class Arithmetic(Enum):
+    DOUBLE = auto()
+    SINGLE = auto()
+    EXACT = auto()
+    SPARSE = auto()
+
+    @classmethod
+    def cheapest(cls, batch: Batch, rows: range) -> Arithmetic:
+        # A GPU may round float32 products to fewer bits.
+        if batch.weights is not None or batch.is_on_device:
+            return cls.DOUBLE
+        if batch.sides[0].is_mostly_zero:
+            return cls.SPARSE
+        kinds = [side.values.dtype for side in batch.sides]
+        if all(isinstance(kind, np.dtype) and kind.itemsize == 1 for kind in kinds):
+            return cls.EXACT
+        if len(rows) >= _LEAST_SINGLE_ROWS and all(kind == np.float32 for kind in kinds):
+            return cls.SINGLE
+        return cls.DOUBLE
+
+
+def block_height(batch: Batch) -> int:
+    """Return enough rows to keep BLAS busy, and few enough to stay in cache where they can."""
+    return min(max(2**17 // batch.width, 2048), max(2**22 // batch.width, batch.inputs))
+
+
+def rough_mean(block: Block, dtype: type) -> Array:
+    """Return a point near the mean. It is exact for constant columns, so they centre to zero."""
+    head: Array = np.hstack(block.on_host(64), dtype=dtype)
+    return head[0] + (head - head[0]).sum(axis=0) / len(head)
+
+
+def as_gram(batch: Batch, rows: range, advance: Advance) -> Statistics:
+    """Sum the products of shifted rows, and move the origin to their mean afterwards."""
+    arithmetic = Arithmetic.cheapest(batch, rows)
+    statistics, is_accurate = _attempt(batch, rows, advance, arithmetic, None)
+    if not is_accurate and arithmetic is not Arithmetic.DOUBLE:
+        statistics, is_accurate = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, None)
+    if not is_accurate:
+        statistics, _ = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, statistics.mean)
+    return statistics
+
+
+def _attempt(
+    batch: Batch, rows: range, advance: Advance, arithmetic: Arithmetic, shift: Array | None
+) -> tuple[Statistics, bool]:
+    size, is_sparse = batch.inputs, arithmetic is Arithmetic.SPARSE
+    height = block_height(batch)
+    if arithmetic is Arithmetic.EXACT:
+        height = min(height, _EXACT_ROWS)
+    elif is_sparse:
+        height = max(height, 2**22 // max(batch.width - size, 32))
+
+    count, buffer = 0.0, None
+    sums: list[AnyArray] = []
+    with np.errstate(all="ignore"):
+        for block in batch.blocks(rows, height, sparse=is_sparse):
+            shift = _shift(batch, block, arithmetic) if shift is None else shift
+            if is_sparse:
+                terms = _sparse_products(block, shift)
+            else:
+                if buffer is None:
+                    buffer = np.empty((min(height, len(rows)), batch.width), shift.dtype)
+                terms = _products(block, shifted(block.parts, shift, out=buffer[: len(block)]))
+            if not sums:
+                sums = [term.astype(float) for term in terms] if shift.itemsize == 4 else terms
+            else:
+                for total, term in zip(sums, terms, strict=True):
+                    total += term
+            count += len(block) if block.weights is None else float(block.weights.sum())
+            advance(len(block.span))
+        if shift is None or not count:
+            return Statistics.empty(batch), True
+
+        own, totals, *paired = map(to_numpy, sums)
+        about_shift = np.concatenate([own.diagonal().real, *paired[1:]])
+        gram = Gram(np.hstack([own, paired[0]]) if paired else own, about_shift[size:].copy())
+        _centre(gram, totals, count, exact=arithmetic is Arithmetic.EXACT)
+        statistics = Statistics(batch.spaces, count, shift + totals / count, gram)
+    if arithmetic is Arithmetic.SINGLE:
+        if not _single_suffices(gram, about_shift / count):
+            return statistics, False
+    elif not np.isfinite(about_shift).all():
+        batch.refuse_nonfinite(rows)
+    # If the shift was far from the mean, moving the origin has cancelled too many digits.
+    about_mean = np.concatenate([gram.input_squares, gram.target_squares])
+    return statistics, arithmetic is Arithmetic.EXACT or (about_mean >= 1e-3 * about_shift).all()
+
+
+def _shift(batch: Batch, block: Block, arithmetic: Arithmetic) -> Array:
+    if arithmetic is Arithmetic.EXACT:
+        middles = [128 * (side.values.dtype == np.uint8) for side in batch.sides]
+        return np.repeat(np.array(middles, np.float32), [side.size for side in batch.sides])
+    if arithmetic is Arithmetic.SPARSE:  # A shift would fill the inputs in.
+        targets = Block(block.parts[1:], None, block.span)
+        ends = [rough_mean(targets, batch.dtype)] if targets.parts else []
+        return np.concatenate([np.zeros(batch.inputs, batch.dtype), *ends])
+    mean = rough_mean(block, batch.dtype)
+    return mean.astype(np.float32) if arithmetic is Arithmetic.SINGLE else mean
+
+
+def _products(block: Block, centred: AnyArray) -> list[AnyArray]:
+    """Return ZᴴZ, the column sums, and for pairs ZᴴT and the diagonal of TᴴT."""
+    roots = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
+    roots = arrays.beside(roots, centred, centred.dtype)
+    if block.weights is not None:
+        centred *= roots[:, None]
+    size = block.parts[0].shape[1]
+    inputs, targets = centred[:, :size], centred[:, size:]
+    paired = [adjoint(inputs) @ targets, column_squares(targets)] if block.parts[1:] else []
+    return [adjoint(inputs) @ inputs, roots @ centred, *paired]
+
+
+def _sparse_products(block: Block, shift: Array) -> list[Array]:
+    inputs = block.parts[0].astype(shift.dtype, copy=False)
+    turned, totals = inputs.T.conj(copy=False).tocsr(), np.ones(len(block)) @ inputs
+    own = (turned @ inputs).toarray()
+    if not block.parts[1:]:
+        return [own, totals]
+    targets = shifted(block.parts[1:], shift[len(own) :])
+    return [own, np.append(totals, targets.sum(axis=0)), turned @ targets, column_squares(targets)]
+
+
+def _centre(gram: Gram, totals: Array, count: float, *, exact: bool) -> None:
+    """Move the origin of ``gram`` to the mean ``totals / count``."""
+    size, products, target_squares = gram.inputs, gram.products, gram.target_squares
+    if exact:  # A step to the nearest integers keeps every sum exact.
+        step = np.round(totals / count)
+        remainder = totals - count * step
+        products -= np.stack([step[:size], remainder[:size]], axis=1) @ np.stack([totals, step])
+        target_squares -= (step * (totals + remainder))[size:]
+        totals = remainder
+    row = totals / math.sqrt(count)
+    products -= row[:size, None].conj() * row
+    target_squares -= arrays.squares(row[size:])
+
+
+def _single_suffices(gram: Gram, variances: Array) -> bool:
+    """Say whether every direction, and every target's residual, is far above float32's rounding."""
+    if not ((variances == 0) | ((variances > 1e-30) & (variances < math.inf))).all():
+        return False
+    return gram.has_margin(_SINGLE_RESOLUTION)

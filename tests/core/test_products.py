@@ -1,0 +1,76 @@
+"""The cheap kinds of arithmetic give what double precision gives, or give way to it."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from reference import assert_close, normal
+
+import rankmap
+
+MANY = 40_000
+
+
+def spectrum(samples):
+    centred = samples.astype(float) - samples.mean(axis=0, dtype=float)
+    return np.linalg.svd(centred, compute_uv=False) / np.sqrt(len(samples))
+
+
+@pytest.mark.parametrize("smallest", [0.3, 1e-2, 1e-3, 1e-5])
+@pytest.mark.parametrize(("scale", "offset"), [(1, 0), (1, 10), (1e-21, 0), (1e-30, 0), (1e25, 0)])
+def test_many_float32_samples_keep_their_smallest_directions(smallest, scale, offset, rng):
+    turn = np.linalg.qr(normal(rng, 12, 12))[0]
+    samples = normal(rng, MANY, 12) * np.geomspace(1, smallest, 12) @ turn
+    samples = ((samples + offset) * scale).astype(np.float32)
+    found = rankmap.Autoencoder().fit(samples).singular_values_
+    np.testing.assert_allclose(found, spectrum(samples), rtol=1e-4)
+    np.testing.assert_allclose(found[0], spectrum(samples)[0], rtol=1e-6)
+
+
+@pytest.mark.parametrize("noise", [0, 1e-3, 0.3])
+def test_many_float32_pairs_keep_their_small_residuals(noise, rng):
+    inputs = normal(rng, MANY, 6).astype(np.float32)
+    inputs[:, 2] = 0.1
+    targets = (inputs @ normal(rng, 6, 3) + noise * normal(rng, MANY, 3)).astype(np.float32)
+    model = rankmap.ReducedRankRegression(alpha=0).fit(inputs, targets)
+    centred = [side - side.mean(axis=0, dtype=float) for side in (inputs, targets)]
+    matrix = np.linalg.lstsq(*centred, rcond=1e-8)[0]
+    assert_close(model.coef_.T, matrix, 1e-6 if noise > 0.1 else 1e-12)
+    risk = np.sum((centred[0] @ matrix - centred[1]) ** 2) / MANY
+    assert model.risk_ == pytest.approx(risk, rel=1e-4, abs=1e-12)
+
+
+def test_nan_among_many_float32_samples_is_named(rng):
+    samples = normal(rng, MANY, 3).astype(np.float32)
+    samples[31_000, 2] = np.nan
+    with pytest.raises(ValueError, match="NaN at sample 31000, entry 2"):
+        rankmap.Autoencoder().fit(samples)
+
+
+def mostly_zero(rng, count, size, dtype):
+    values = normal(rng, count, size, complex_=dtype is complex) * 40
+    return (values * (rng.random((count, size)) < 0.02)).astype(dtype)
+
+
+@pytest.mark.parametrize("form", [scipy.sparse.csr_array, scipy.sparse.csc_matrix])
+@pytest.mark.parametrize("dtype", [float, complex, np.int8, bool])
+@pytest.mark.parametrize("offset_column", [False, True])
+def test_very_sparse_samples_give_the_dense_result(form, dtype, offset_column, rng):
+    dense = mostly_zero(rng, 3000, 80, dtype)
+    if offset_column:
+        dense[:, 0] = 100 + 1e-4 * normal(rng, 3000)
+    targets = dense @ normal(rng, 80, 3) + normal(rng, 3000, 3) + 1e6
+    for model, y in [
+        (rankmap.ReducedRankRegression(), targets),
+        (rankmap.Denoiser(noise=1.0, rank=5), None),
+    ]:
+        expected = model.fit(dense, y).predict(dense, return_std=True)
+        assert_close(model.fit(form(dense), y).predict(form(dense), return_std=True), expected)
+
+
+def test_nan_among_very_sparse_samples_is_named(rng):
+    dense = mostly_zero(rng, 500, 80, float)
+    model = rankmap.Autoencoder(rank=3).fit(dense)
+    dense[400, 7] = np.nan
+    for call in (model.predict, model.fit):
+        with pytest.raises(ValueError, match="NaN at sample 400, entry 7"):
+            call(scipy.sparse.csr_array(dense))

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import rankmap
-from rankmap._cli.demo_images import split_into_patches
+from rankmap._cli.demo_images import Images, split_into_patches
 from rankmap._io.errors import _OPTIONAL
 
 WITHOUT_EXTRAS = f"""
@@ -61,6 +61,8 @@ def test_the_demo_takes_a_few_colour_images(shell, rng):
 
 
 def test_training_and_test_patches_share_no_pixel():
-    train, test = split_into_patches([np.arange(56 * 640).reshape(56, 640)])
+    photo = np.arange(150 * 640).reshape(150, 640)
+    train, test = split_into_patches([photo])
     assert train.size > test.size > 0
     assert not np.isin(test, train).any()
+    assert np.array_equal(Images(train, test, "", 5).joined(test), photo[None, :140, 252:392])

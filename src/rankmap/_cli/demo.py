@@ -51,12 +51,13 @@ def run_demo(name: str, source: str | None, folder: Path) -> None:
     shape = describe(images.test.shape[1:])
     print_rows([("Images", f"{images.source}: {sizes}, {shape}"), *outcome.rows])
 
-    shown = _worth_showing(images.test)
+    shown = _worth_showing(images.joined(images.test))
     rows = {"truth": images.test, "observed": outcome.observed, "restored": outcome.restored}
-    figure = plot.gallery({label: row[shown] for label, row in rows.items()}, count=len(shown))
+    rows = {label: images.joined(row)[shown] for label, row in rows.items()}
+    figure = plot.gallery(rows, count=len(shown))
     picture, model, page = f"{name}.png", f"{name}.safetensors", f"{name}.html"
     with filling(folder) as scratch:
-        figure.savefig(scratch / picture, dpi=150)
+        figure.savefig(scratch / picture, dpi=240)
         outcome.model.save(scratch / model)
         sources = {"Model": model, "Test data": images.source}
         write_report(scratch / page, outcome.model, *outcome.held_out, sources=sources)
@@ -89,8 +90,9 @@ def _deblur(images: Images, rng: np.random.Generator) -> Outcome:
 
 def _tomography(images: Images, rng: np.random.Generator) -> Outcome:
     radon = Radon(images.train.shape[1:])
-    sinograms, clean = radon.apply(images.train), radon.apply(images.test)
-    observed = clean + _SINOGRAM_NOISE * np.sqrt(np.mean(clean**2)) * rng.normal(size=clean.shape)
+    clean = radon.apply(images.train), radon.apply(images.test)
+    noise = _SINOGRAM_NOISE * np.sqrt(np.mean(clean[0] ** 2))
+    sinograms, observed = (rng.normal(part, noise) for part in clean)
     start = time.perf_counter()
     model = fitting.fit("operator", images.train, sinograms).map
     assert isinstance(model, LearnedOperator)
@@ -101,8 +103,8 @@ def _tomography(images: Images, rng: np.random.Generator) -> Outcome:
     error = np.linalg.norm(restored - images.test) / np.linalg.norm(images.test)
     angles, detectors = radon.output_shape[:2]
     rows = [
-        ("Problem", "learn the Radon transform from pairs alone, then invert it"),
-        ("Sinograms", f"{angles} angles × {detectors} detectors, {_SINOGRAM_NOISE:.0%} test noise"),
+        ("Problem", "learn the Radon transform from noisy pairs alone, then invert it"),
+        ("Sinograms", f"{angles} angles × {detectors} detectors, {_SINOGRAM_NOISE:.0%} noise"),
         ("Relative error", f"{error:.3f}"),
         times,
     ]

@@ -14,7 +14,8 @@ from rankmap._io.read import read
 from rankmap.tomography import random_phantoms
 
 _SIDE = 28
-_TEST_COLUMNS = (252, 392)
+_ACROSS = 5
+_TEST_COLUMNS = (9 * _SIDE, (9 + _ACROSS) * _SIDE)
 _LUMA = np.array([0.299, 0.587, 0.114])
 
 
@@ -22,13 +23,21 @@ class Images(NamedTuple):
     train: Array
     test: Array
     source: str
+    across: int = 1
+    """The test images, row by row, make up square pictures of this many a side."""
+
+    def joined(self, patches: Array) -> Array:
+        """Put the test images, or results from them, back together."""
+        height, width, *colours = patches.shape[1:]
+        grids = patches.reshape(-1, self.across, self.across, *patches.shape[1:])
+        return grids.swapaxes(2, 3).reshape(-1, self.across * height, self.across * width, *colours)
 
 
 def photographs() -> Images:
     from sklearn.datasets import load_sample_images
 
     greys = [photo @ _LUMA / 255 for photo in load_sample_images().images]
-    return Images(*split_into_patches(greys), "patches of two photographs")
+    return Images(*split_into_patches(greys), "patches of two photographs", _ACROSS)
 
 
 def split_into_patches(photos: list[Array]) -> tuple[Array, Array]:
@@ -46,8 +55,8 @@ def _patches(image: Array, step: int) -> Array:
 
 
 def phantoms() -> Images:
-    images = random_phantoms(3200, (32, 32), seed=0)
-    train, test = np.split(images / images.max(), [3000])
+    images = random_phantoms(900, (32, 32), seed=0)
+    train, test = np.split(images / images.max(), [700])
     return Images(train, test, "random ellipse phantoms")
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from rankmap._core.memory import require_memory
 from rankmap._io.errors import describe, reading
 
-_AHEAD_BYTES = 2**25
+_AHEAD_BYTES = 2**24
 
 
 @dataclass(frozen=True, eq=False)

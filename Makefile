@@ -31,5 +31,5 @@ bench: .venv/ready
 .venv/ready: pyproject.toml
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet uv
-	.venv/bin/uv pip install --quiet --python .venv --editable '.[test,lint,docs]'
+	.venv/bin/uv pip install --quiet --compile-bytecode --python .venv --editable '.[test,lint,docs]'
 	touch $@

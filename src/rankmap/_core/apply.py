@@ -28,13 +28,13 @@ class NotFiniteError(ValueError):
 
 def require_finite(values: AnyArray) -> None:
     xp = arrays.namespace(values)
-    if not bool(xp.all(xp.isfinite(values))):
+    if not (np.isfinite(values).all() if xp is np else xp.all(xp.isfinite(values))):
         raise NotFiniteError("the result overflows. Scale the samples down, or pass float64.")
 
 
-def result_type(values: AnyArray, *parts: Array) -> Any:
+def result_type(values: AnyArray, is_complex_map: bool) -> Any:
     """Return the type of a map's result: single precision for single, and otherwise double."""
-    complex_ = any(map(arrays.is_complex, (values, *parts)))
+    complex_ = is_complex_map or arrays.is_complex(values)
     xp = arrays.namespace(values)
     return arrays.float_type(xp, complex_=complex_, single=arrays.is_single(values))
 
@@ -71,6 +71,9 @@ def map_samples(
         xp, step = arrays.namespace(values), 16 * height
         blocks = [on_block(at, min(at + step, count), None) for at in range(0, count, step)]
         return xp.reshape(xp.astype(xp.concat(blocks), dtype, copy=False), (count, *shape))
+
+    if count <= height:
+        return on_block(0, count, None).astype(dtype, copy=False).reshape(count, *shape)
 
     require_memory(
         count * size * np.dtype(dtype).itemsize,
@@ -110,18 +113,16 @@ class Chain:
     def __post_init__(self) -> None:
         # Thin products are the cheaper at low rank, and one dense product at high rank.
         self.matrices = shortened(self.matrices)
+        self._is_complex = any(map(arrays.is_complex, (self.origin, self.end, *self.matrices)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self.origin, self.matrices, self.end)
-
-    def result_type(self, values: AnyArray) -> Any:
-        return result_type(values, self.origin, self.end, *self.matrices)
 
     def _plan(self, rows: AnyArray) -> _Plan:
         """Return the map in the type, and on the device, of ``rows``."""
         key = rows.dtype if type(rows) is np.ndarray else (arrays.place(rows), str(rows.dtype))
         if key not in self._plans:
-            dtype, shift = self.result_type(rows), None
+            dtype, shift = result_type(rows, self._is_complex), None
             if arrays.is_on_device(rows):  # A GPU may round float32 products to fewer bits.
                 dtype = arrays.namespace(rows).result_type(dtype, arrays.namespace(rows).float64)
             elif arrays.is_single(rows):  # An offset would swamp the few digits there are.
@@ -159,5 +160,5 @@ class Chain:
         widest = len(self.end) if sparse else max(len(self.origin), len(self.end))
         height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
         function = self._on_sparse_rows if sparse else self.on_rows
-        dtype = self.result_type(samples.values)
+        dtype = result_type(samples.values, self._is_complex)
         return map_samples(function, samples, shape, dtype, task=task, height=height, sparse=sparse)

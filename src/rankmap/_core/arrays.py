@@ -25,13 +25,13 @@ def is_dask(values: object) -> bool:
 
 def is_on_device(values: object) -> bool:
     """Say whether another array library than NumPy does this array's arithmetic."""
-    if isinstance(values, np.ndarray | np.generic) or is_sparse(values):
+    if isinstance(values, (np.ndarray, np.generic)) or is_sparse(values):
         return False
     return array_api_compat.is_array_api_obj(values) and not is_dask(values)
 
 
 def is_sparse(values: object) -> bool:
-    sparse = sys.modules.get("scipy.sparse")
+    sparse = None if type(values) is np.ndarray else sys.modules.get("scipy.sparse")
     return sparse is not None and sparse.issparse(values)
 
 
@@ -51,6 +51,8 @@ def is_complex(values: AnyArray) -> bool:
 
 
 def is_single(values: AnyArray) -> bool:
+    if isinstance(values.dtype, np.dtype):
+        return values.dtype.char in "fF"
     xp = namespace(values)
     return values.dtype in (xp.float32, xp.complex64)
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv
+import scipy
 
 from rankmap._core.arrays import Array, column_squares, squares
 from rankmap._core.axes import Product, principal_axes
@@ -140,7 +140,7 @@ def _left_out_inflation(freedom: float, unevenness: float) -> float:
     """
     if unevenness == 1:
         return freedom**-2
-    loudness = gammaincinv(1 / (unevenness - 1), np.arange(0.5, 16) / 16)
+    loudness = scipy.special.gammaincinv(1 / (unevenness - 1), np.arange(0.5, 16) / 16)
     loudness = np.maximum(loudness / loudness.mean(), 1e-3)
     shares = 1 / (1 + np.geomspace(1e6, 1e-3, 64)[:, None] * loudness)
     excess = shares.mean(axis=1) ** 2 / (shares**2 @ loudness / loudness.sum())

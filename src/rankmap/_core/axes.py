@@ -58,12 +58,10 @@ class Product:
         if self.mix is None:
             return None
         kernel = self._kernel[0]
-        if linalg.cholesky(kernel, -1e-6 * kernel.diagonal().real) is None:
+        if (mix := linalg.whitening(kernel, 1e-6 * kernel.diagonal().real)) is None:
             return None  # The rows are too close to dependent.
-        upper = linalg.cholesky(kernel)
-        assert upper is not None
-        mix = linalg.solve_upper(upper, np.eye(len(upper)), transposed=True)
-        return self.mix @ adjoint(upper), Product(self.rows, mix, self._kernel)
+        square = self.mix @ adjoint(linalg.cholesky(kernel))
+        return square, Product(self.rows, mix, self._kernel)
 
     def kernel(self) -> Array:
         """Return the inner products of the rows."""

@@ -45,17 +45,22 @@ def gather(
 
 
 def gather_backward(
-    batch: Batch, forward: Statistics, previous: Statistics | None, *, paired: bool
-) -> Statistics:
-    """Return statistics whose inputs are the targets, paired with the inputs or alone."""
-    size, sides = batch.inputs, batch.sides[::-1][: 1 + paired]
-    if previous is not None or len(batch) > min(size, sides[0].size):
-        return gather(Batch(sides, batch.weights), previous, sketched=False)
-    # The forward statistics still hold every centred row.
+    batch: Batch, previous: Statistics | None, *, paired: bool
+) -> Statistics | None:
+    """Return statistics whose inputs are the targets, paired with the inputs or alone.
+
+    Return None if the forward statistics still hold every row, so that `turned` can give them.
+    """
+    if previous is None and len(batch) <= min(side.size for side in batch.sides):
+        return None
+    return gather(Batch(batch.sides[::-1][: 1 + paired], batch.weights), previous, sketched=False)
+
+
+def turned(forward: Statistics, *, paired: bool) -> Statistics:
+    size, spaces = forward.inputs, forward.spaces[::-1][: 1 + paired]
     rows, mean = forward.scatter.root().rows, np.roll(forward.mean, -size)
     rows = np.roll(rows, -size, axis=1) if paired else rows[:, size:]
-    spaces, root = tuple(side.space for side in sides), Root.of(rows, sides[0].size)
-    return Statistics(spaces, forward.count, mean[: rows.shape[1]], root)
+    return Statistics(spaces, forward.count, mean[: rows.shape[1]], Root.of(rows, spaces[0].size))
 
 
 def require_room(batch: Batch, height: int, copies: int = 1) -> None:

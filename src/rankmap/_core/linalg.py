@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
-import scipy.linalg
+import scipy  # It loads its submodules on first use, and applying a map needs none.
 
 from rankmap._core.arrays import Array, adjoint, is_complex
 from rankmap._core.threads import serial_blas
@@ -44,6 +44,16 @@ def solve_upper(upper: Array, right: Array, *, transposed: bool = False) -> Arra
     # BLAS sees the transposes of row-major arrays, so solve from the right and copy neither.
     with _without_contention(upper):
         return trsm(1.0, upper.T, right.T, side=1, lower=True, trans_a=2 * transposed).T
+
+
+def whitening(kernel: Array, margin: Array | float = 0.0) -> Array | None:
+    """Return W with ``W kernel Wᴴ = I``, unless ``kernel - diag(margin)`` is not positive."""
+    if np.any(margin) and cholesky(kernel, -margin) is None:
+        return None
+    if (upper := cholesky(kernel)) is None or not upper.size:
+        return upper
+    with _without_contention(upper):
+        return _lapack("trtri", upper)(upper.T, lower=True, overwrite_c=True)[0].conj()
 
 
 def inverse(matrix: Array, shift: float) -> Array:

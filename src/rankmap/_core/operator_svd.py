@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,6 +19,9 @@ from rankmap._core.solution import Factors, Solution, fix_phases
 from rankmap._core.solver import Regression, Rows
 from rankmap._core.statistics import Statistics
 
+_ONE_PASS = 1e-4
+"""A Gram matrix with no eigenvalue below this share of the largest gives a basis to 1e-12."""
+
 
 def _weighted(statistics: Statistics, inputs: Array | None, targets: Array | None) -> Regression:
     """Return the regression through the origin, in coordinates where both norms are plain."""
@@ -32,27 +36,28 @@ def _weighted(statistics: Statistics, inputs: Array | None, targets: Array | Non
 def _orthonormal_pairs(regression: Regression, ridge: float) -> tuple[Product, Product]:
     """Return an orthonormal basis of the images' span, and the data of each basis image."""
     inputs, targets, _ = regression.rows
-    upper = None
+    mix = None
     if not ridge and "spectrum" not in vars(regression) and len(inputs) <= inputs.shape[1]:
-        kernel = inputs @ adjoint(inputs)
-        if linalg.cholesky(kernel, -1e-12 * kernel.trace().real) is not None:
-            upper = linalg.cholesky(kernel)
-    if upper is not None:  # Independent images need no spectrum.
-        images, data = (
-            linalg.solve_upper(upper, rows, transposed=True) for rows in (inputs, targets)
-        )
+        # Independent images need no spectrum.
+        kernel = regression.input_kernel()
+        scale = float(np.linalg.norm(kernel))
+        if (mix := linalg.whitening(kernel, _ONE_PASS * scale)) is not None:
+            return Product(inputs, mix), Product(targets, mix)
+        mix = linalg.whitening(kernel, 1e-12 * scale)
+    if mix is not None:
+        images, data = mix @ inputs, mix @ targets
     else:
+        values, basis = regression.spectrum.values, regression.spectrum.right
+        data = (values / (values**2 + ridge))[:, None] * regression.coordinates
+        if not len(values) or values[-1] ** 2 > _ONE_PASS * values[0] ** 2:
+            return basis, Product(data)
         # Dividing by a singular value near rounding level would only amplify the data's rounding.
-        values = regression.spectrum.values
-        images = regression.spectrum.right.dense()
         # A direction of small features has small rounding errors too.
+        images = basis.dense()
         usable = values > 1e-12 * np.sqrt(squares(images) @ column_squares(inputs) * len(values))
-        images = images if usable.all() else images[usable]
-        data = (values / (values**2 + ridge))[usable, None] * regression.coordinates[usable]
+        images, data = (images, data) if usable.all() else (images[usable], data[usable])
     # A Gram matrix leaves the basis nearly orthonormal, so a second Cholesky factor finishes it.
-    upper = linalg.cholesky(images @ adjoint(images))
-    assert upper is not None
-    mix = linalg.solve_upper(upper, np.eye(len(upper)), transposed=True)
+    mix = linalg.whitening(images @ adjoint(images))
     return Product(images, mix), Product(data, mix)
 
 
@@ -99,17 +104,17 @@ class Inverter:
     """The regression from data to images, worked out when the first query arrives."""
 
     forward: OperatorAssessor
-    backward: Statistics
+    backward: Callable[[], Statistics]
     automatic: bool
 
     @cached_property
     def inversion(self) -> Inversion:
-        forward = self.forward
+        forward, backward = self.forward, self.backward()
         image_scales = (
             forward.input_scales if isinstance(forward.input_scales, np.ndarray) else None
         )
-        regression = _weighted(self.backward, forward.output_scales, image_scales)
-        counts = self.backward.count, forward.independent_count
+        regression = _weighted(backward, forward.output_scales, image_scales)
+        counts = backward.count, forward.independent_count
         ridge = (
             Generalised(regression, *counts, affine=False).significant_ridge().ridge
             if self.automatic
@@ -122,13 +127,13 @@ class Inverter:
             spectrum.values,
             regression.coordinates,
             span,
-            np.array([ridge, 0.0 if is_exact else ridge, self.backward.count]),
+            np.array([ridge, 0.0 if is_exact else ridge, backward.count]),
         )
 
 
 def learn_operator(
     forward: Statistics,
-    backward: Statistics,
+    backward: Callable[[], Statistics],
     rank: Rank,
     alpha: float | None,
     image_weights: Array | None,
@@ -155,9 +160,11 @@ def learn_operator(
     elif isinstance(rank, float):
         rank = rank_for_share(assessor.risk_curve, rank)
 
-    (images, data), values = assessor.vectors, assessor.triplets[1].values[:rank]
-    encoder, decoder = adjoint(images[:rank]) * values, data[:rank].copy()
-    fix_phases(factors := Factors(encoder, decoder, values))
+    images, axes = assessor.triplets
+    axes = axes.leading(rank)
+    encoder = images.mixed(adjoint(axes.left * axes.values)).dense_adjoint()
+    decoder = axes.right.dense(copy=True)
+    fix_phases(factors := Factors(encoder, decoder, axes.values))
     if scales[0] is not None:
         encoder *= scales[0][:, None]
     if scales[1] is not None:

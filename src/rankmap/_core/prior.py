@@ -12,8 +12,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import scipy.fft
-from scipy.special import gammaln
+import scipy
 
 from rankmap._core import linalg
 from rankmap._core.arrays import Array, Shape, column_squares
@@ -95,7 +94,7 @@ class Basis:
         terms, step = sorted((count, size))
         halves = (strengths[:, None] + 2 + np.arange(terms)) / 2
         likelihood = (
-            (gammaln(halves + step / 2) - gammaln(halves)).sum(axis=1)
+            (scipy.special.gammaln(halves + step / 2) - scipy.special.gammaln(halves)).sum(axis=1)
             - count * size / 2 * np.log(strengths)
             - (strengths + size + 1 + count) / 2 * np.log1p(spectrum / strengths[:, None]).sum(1)
             - count / 2 * np.log(self.power[used]).sum()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from enum import Enum, auto
+from typing import Any
 
 import numpy as np
 
@@ -82,10 +83,12 @@ def _attempt(
             shift = _shift(batch, block, arithmetic) if shift is None else shift
             if is_sparse:
                 terms = _sparse_products(block, shift)
+            elif not shift.any() and _is_ready(block, shift.dtype):
+                terms = _products(np.ones(len(block), shift.dtype), *block.parts)
             else:
                 if buffer is None:
                     buffer = np.empty((min(height, len(rows)), batch.width), shift.dtype)
-                terms = _products(block, shifted(block.parts, shift, out=buffer[: len(block)]))
+                terms = _shifted_products(block, shift, buffer[: len(block)])
             if not sums:
                 sums = [term.astype(float) for term in terms] if shift.itemsize == 4 else terms
             else:
@@ -97,8 +100,10 @@ def _attempt(
             return Statistics.empty(batch), True
 
         own, totals, *paired = map(to_numpy, sums)
-        about_shift = np.concatenate([own.diagonal().real, *paired[1:]])
-        gram = Gram(np.hstack([own, paired[0]]) if paired else own, about_shift[size:].copy())
+        cross, target_totals, target_squares = paired or (None, totals[:0], np.empty(0))
+        totals = np.append(totals, target_totals)
+        about_shift = np.append(own.diagonal().real, target_squares)
+        gram = Gram(own if cross is None else np.hstack([own, cross]), target_squares)
         _centre(gram, totals, count, exact=arithmetic is Arithmetic.EXACT)
         statistics = Statistics(batch.spaces, count, shift + totals / count, gram)
     if arithmetic is Arithmetic.SINGLE:
@@ -119,20 +124,37 @@ def _shift(batch: Batch, block: Block, arithmetic: Arithmetic) -> Array:
         targets = Block(block.parts[1:], None, block.span)
         ends = [rough_mean(targets, batch.dtype)] if targets.parts else []
         return np.concatenate([np.zeros(batch.inputs, batch.dtype), *ends])
-    mean = rough_mean(block, batch.dtype)
-    return mean.astype(np.float32) if arithmetic is Arithmetic.SINGLE else mean
+    # Rows that are nearly centred lose only a few bits as they are, and then need no copy.
+    mean, is_single = rough_mean(block, batch.dtype), arithmetic is Arithmetic.SINGLE
+    if len(block) >= 256 and not batch.is_on_device:
+        variances = np.concatenate([part[:64].var(axis=0) for part in block.parts])
+        mean *= (arrays.squares(mean) > (0.5 if is_single else 16) * variances).any()
+    return mean.astype(np.float32) if is_single else mean
 
 
-def _products(block: Block, centred: AnyArray) -> list[AnyArray]:
-    """Return ZᴴZ, the column sums, and for pairs ZᴴT and the diagonal of TᴴT."""
+def _is_ready(block: Block, dtype: Any) -> bool:
+    """Say whether BLAS can take the block as it is."""
+    return block.weights is None and all(
+        isinstance(part, np.ndarray) and part.dtype == dtype and part.flags.c_contiguous
+        for part in block.parts
+    )
+
+
+def _products(roots: AnyArray, inputs: AnyArray, targets: AnyArray = None) -> list[AnyArray]:
+    """Return ZᴴZ and the sum of Z's rows, and for pairs ZᴴT, the sum of T's, and TᴴT's diagonal."""
+    terms = [adjoint(inputs) @ inputs, roots @ inputs]
+    if targets is not None:
+        terms += [adjoint(inputs) @ targets, roots @ targets, column_squares(targets)]
+    return terms
+
+
+def _shifted_products(block: Block, shift: Array, buffer: Array) -> list[AnyArray]:
+    centred, size = shifted(block.parts, shift, out=buffer), block.parts[0].shape[1]
     roots = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
     roots = arrays.beside(roots, centred, centred.dtype)
     if block.weights is not None:
         centred *= roots[:, None]
-    size = block.parts[0].shape[1]
-    inputs, targets = centred[:, :size], centred[:, size:]
-    paired = [adjoint(inputs) @ targets, column_squares(targets)] if block.parts[1:] else []
-    return [adjoint(inputs) @ inputs, roots @ centred, *paired]
+    return _products(roots, centred[:, :size], centred[:, size:] if block.parts[1:] else None)
 
 
 def _sparse_products(block: Block, shift: Array) -> list[Array]:
@@ -142,7 +164,7 @@ def _sparse_products(block: Block, shift: Array) -> list[Array]:
     if not block.parts[1:]:
         return [own, totals]
     targets = shifted(block.parts[1:], shift[len(own) :])
-    return [own, np.append(totals, targets.sum(axis=0)), turned @ targets, column_squares(targets)]
+    return [own, totals, turned @ targets, targets.sum(axis=0), column_squares(targets)]
 
 
 def _centre(gram: Gram, totals: Array, count: float, *, exact: bool) -> None:

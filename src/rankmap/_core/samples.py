@@ -90,7 +90,7 @@ def _as_array(values: Any, label: str) -> Array:
 
 def _numeric(values: Any, label: str) -> Any:
     """Return an array, or an object that yields arrays when sliced, that holds numbers."""
-    if arrays.is_on_device(values):
+    if (type(values) is np.ndarray and values.dtype.kind in "biufc") or arrays.is_on_device(values):
         return values
     if arrays.is_sparse(values):
         return values.tocsr()

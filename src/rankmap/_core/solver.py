@@ -67,6 +67,9 @@ class Regression:
     def _targets(self) -> Product:
         return Product(self.rows.targets)
 
+    def input_kernel(self) -> Array:
+        return self._inputs.kernel()
+
     def _input_axes(self, rank: int | None) -> Axes:
         return principal_axes(
             self._inputs,
@@ -170,7 +173,7 @@ class Regression:
             return None
         if not self._may_skip_spectrum(ridge, column_squares(inputs)):
             return None
-        kernel = self._inputs.kernel()
+        kernel = self.input_kernel()
         least = RESOLUTION * float(np.linalg.norm(kernel))  # This norm bounds the eigenvalues.
         if ridge <= least and linalg.cholesky(kernel, ridge - least) is None:
             return None

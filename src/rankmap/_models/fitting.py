@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -16,7 +16,7 @@ import numpy as np
 
 from rankmap._core import problems
 from rankmap._core.folds import Splits, gather_folds
-from rankmap._core.gather import gather, gather_backward, require_room
+from rankmap._core.gather import gather, gather_backward, require_room, turned
 from rankmap._core.noise import Noise
 from rankmap._core.operator_svd import learn_operator
 from rankmap._core.samples import Batch, Samples
@@ -35,20 +35,29 @@ class Fit:
     """Statistics and settings, and the map that they give when it is first asked for."""
 
     settings: Settings
-    directions: tuple[Statistics, ...]
+    gathered: tuple[Statistics, ...]
     criterion: Criterion | None = None
+    is_turnable: bool = False
+    """Whether backward statistics are to be made from the forward ones when they are needed."""
+
+    @property
+    def directions(self) -> tuple[Statistics, ...]:
+        if not self.is_turnable:
+            return self.gathered
+        return self.gathered[0], turned(self.gathered[0], paired=self.settings.kind == "operator")
 
     @cached_property
     def map(self) -> LowRankMap:
-        settings, statistics = self.settings, self.directions[0]
+        settings, statistics = self.settings, self.gathered[0]
         if not statistics.count:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
         statistics.require_normal_scale()
         result: LowRankMap
         if settings.kind == "operator":
             weights = settings.image_weights, settings.data_weights
+            unsolved = replace(self)  # A copy, so that the map and this fit form no cycle.
             solution, inverter = learn_operator(
-                statistics, self.directions[1], settings.rank, settings.alpha, *weights
+                statistics, lambda: unsolved.directions[1], settings.rank, settings.alpha, *weights
             )
             result = LearnedOperator(solution, self._origin(solution), inverter)
         else:
@@ -62,7 +71,7 @@ class Fit:
         return result
 
     def _solve(self) -> Solution:
-        settings, statistics = self.settings, self.directions[0]
+        settings, statistics = self.settings, self.gathered[0]
         rank, affine, shrinkage = settings.rank, settings.affine, settings.shrinkage
         if settings.kind == "autoencoder":
             return problems.autoencode(statistics, rank, affine)
@@ -78,7 +87,7 @@ class Fit:
         return problems.recover(statistics, forward, settings.noise, rank, affine, shrinkage)
 
     def _origin(self, solution: Solution) -> Origin:
-        settings, statistics = self.settings, self.directions[0]
+        settings, statistics = self.settings, self.gathered[0]
         target_mean = statistics.mean[-statistics.spaces[-1].size :]
         estimated = solution.chosen.get("noise")
         return Origin(
@@ -101,7 +110,8 @@ class Fit:
     def __getstate__(self) -> dict[str, Any]:
         # A copy that leaves the process must not carry the samples, or the folds made of them.
         solved = {"map": self.map} if self.criterion else {}
-        return vars(self) | solved | {"directions": self.moments._directions, "criterion": None}
+        hidden = {"gathered": self.moments._directions, "criterion": None, "is_turnable": False}
+        return vars(self) | solved | hidden
 
 
 def _outside_package() -> int:
@@ -154,7 +164,9 @@ def fit(
     if len(earlier) < 2 or not (paired or settings.needs_target_moments):
         return Fit(settings, (forward,))
     before = earlier[1] if paired or earlier[1] is None else earlier[1].without_targets()
-    return Fit(settings, (forward, gather_backward(batch, forward, before, paired=paired)))
+    if (backward := gather_backward(batch, before, paired=paired)) is None:
+        return Fit(settings, (forward,), is_turnable=True)
+    return Fit(settings, (forward, backward))
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:

@@ -116,7 +116,7 @@ class LearnedOperator(LowRankMap):
         variance = self._variance(noise)
         image_scales, data_scales = self._scales
         samples = self._samples(data, self._origin.outputs, "data")
-        dtype = result_type(samples.values, self.encoder, self.decoder)
+        dtype = result_type(samples.values, np.iscomplexobj(self.encoder))
         plain = variance == 0 and self.parameters["alpha"] == 0
         is_truncated = model.parameters["rank"] is not None
         weighted = self._origin.data_weights is not None or self._origin.image_weights is not None

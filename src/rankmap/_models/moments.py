@@ -11,7 +11,7 @@ import numpy as np
 
 from rankmap._core import arrays, linalg
 from rankmap._core.arrays import Array, Shape, adjoint
-from rankmap._core.gather import gather, gather_backward
+from rankmap._core.gather import gather, gather_backward, turned
 from rankmap._core.memory import require_memory
 from rankmap._core.samples import Batch, Samples, Space
 from rankmap._core.scatter import Gram, Root
@@ -105,8 +105,10 @@ class Moments:
         targets = None if y is None else Samples.of(y, "y", scalars=True)
         batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
         forward = gather(batch)
-        backward = () if y is None else (gather_backward(batch, forward, None, paired=True),)
-        return cls._of(tuple(map(scrambled, (forward, *backward))))
+        if y is None:
+            return cls._of((scrambled(forward),))
+        backward = gather_backward(batch, None, paired=True) or turned(forward, paired=True)
+        return cls._of((scrambled(forward), scrambled(backward)))
 
     def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):

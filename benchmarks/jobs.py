@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ import rankmap
 from benchmarks import data, peers
 from benchmarks.data import BLUR, NOISE
 from benchmarks.harness import Race, Row, Suite, no_worse, same
+from rankmap.operators import GaussianBlur
 
 RANK = 50
 
@@ -151,22 +153,27 @@ def stream() -> Iterator[Race]:
 
 
 def learn_operator() -> Iterator[Race]:
-    images = np.random.default_rng(0).standard_normal((1000, 50, 50))
-    images, blurred = images.reshape(1000, -1), peers.blur(images).reshape(1000, -1)
+    radon = rankmap.operators.Radon((50, 50), 50, 50)
+    noise = np.random.default_rng(0).standard_normal((1000, 2500))
+    phantoms = rankmap.tomography.random_phantoms(1000, (50, 50), seed=0).reshape(1000, -1)
+    for name, images, measured in [
+        ("blurred white noise", noise, GaussianBlur((50, 50), 1.0, 5).apply(noise)),
+        ("phantoms and sinograms", phantoms, radon.apply(phantoms)),
+    ]:
 
-    def check(ours: Any, peer: tuple[np.ndarray, ...]) -> None:
-        same(ours.singular_values_, peer[0], 1e-10)
-        same(ours.predict(images), images @ peer[1].T * peer[0] @ peer[2], 1e-9)
+        def check(ours: Any, peer: tuple[np.ndarray, ...], images: np.ndarray = images) -> None:
+            same(ours.singular_values_, peer[0], 1e-10)
+            same(ours.predict(images), images @ peer[1].T * peer[0] @ peer[2], 1e-9)
 
-    for alpha, target in [(0, 2), ("auto", None)]:
-        yield Race(
-            f"10. `OperatorSVD(alpha={alpha!r})`, 1000 × 2500",
-            "LAPACK QR, then SVD",
-            lambda alpha=alpha: rankmap.OperatorSVD(alpha=alpha).fit(images, blurred),
-            lambda: peers.qr_then_svd(images, blurred),
-            check,
-            target,
-        )
+        for alpha, target in [(0, 2), ("auto", None)]:
+            yield Race(
+                f"10. `OperatorSVD(alpha={alpha!r})`, 1000 × 2500, {name}".replace("'", '"'),
+                "LAPACK QR, then SVD",
+                partial(rankmap.OperatorSVD(alpha=alpha).fit, images, measured),
+                partial(peers.qr_then_svd, images, measured),
+                check,
+                target,
+            )
 
 
 def tomography() -> Iterator[Race]:

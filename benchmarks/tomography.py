@@ -52,7 +52,8 @@ def races() -> Iterator[Race]:
 
     def damped(damping: float, sinograms: np.ndarray) -> np.ndarray:
         options = {"damp": damping, "atol": 1e-3, "btol": 1e-3}
-        return np.array([lsqr(radon.matrix, each.ravel(), **options)[0] for each in sinograms])
+        matrix = radon.matrix.astype(sinograms.dtype, copy=False)
+        return np.array([lsqr(matrix, each.ravel(), **options)[0] for each in sinograms])
 
     dampings = np.geomspace(0.02, 0.5, 12)
     best = min(dampings, key=lambda each: relative_error(damped(each, noisy[:20]), truth[:20]))
@@ -64,6 +65,7 @@ def races() -> Iterator[Race]:
 
     for name, queries, peer, target in [
         ("ASTRA's back-projection", single, lambda: back_project(radon, single), 4),
+        ("damped LSQR", single, lambda: damped(best, single), 20),
         ("damped LSQR", noisy, lambda: damped(best, noisy), 20),
     ]:
         errors = [relative_error(each, truth) for each in (model.solve(queries), peer())]

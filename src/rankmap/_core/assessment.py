@@ -18,6 +18,8 @@ from rankmap._core.selection import Generalised
 from rankmap._core.solver import Regression
 from rankmap._core.statistics import Statistics
 
+_LEVERAGE_SCALES = np.geomspace(1e6, 1e-3, 64)
+
 
 class Ladder(NamedTuple):
     """The sum of squared errors at full rank, and what leaving out each direction adds."""
@@ -86,10 +88,13 @@ class Assessor:
         is_table = len(self.statistics.spaces[0].shape) == 1  # Its columns may differ in units.
         scales = np.where(is_table & (power > 0), power, typical) ** -0.5
         wanted = int(min(COMPONENTS, len(power), max(samples // 4, 1)))
-        axes = principal_axes(Product(rows * scales), wanted)
-        directions = axes.right.dense()
+        if is_table:
+            axes, unit = principal_axes(Product(rows * scales), wanted), 1.0
+        else:  # One scale for all entries leaves the axes as they are.
+            axes, unit = self.regression.spectrum.leading(wanted), scales[0]
+        directions = axes.right.dense(copy=True)
         noise = squares(directions) @ scales**2 * self.input_noise
-        variances = (axes.values**2 + noise) / self.count
+        variances = ((unit * axes.values) ** 2 + noise) / self.count
         total = float(power @ scales**2)
         # Axes fitted to few samples leave more of a new sample than of those samples.
         inflation = (samples + len(variances)) / max(samples - len(variances) - 1, 1)
@@ -142,7 +147,7 @@ def _left_out_inflation(freedom: float, unevenness: float) -> float:
         return freedom**-2
     loudness = scipy.special.gammaincinv(1 / (unevenness - 1), np.arange(0.5, 16) / 16)
     loudness = np.maximum(loudness / loudness.mean(), 1e-3)
-    shares = 1 / (1 + np.geomspace(1e6, 1e-3, 64)[:, None] * loudness)
+    shares = 1 / (1 + _LEVERAGE_SCALES[:, None] * loudness)
     excess = shares.mean(axis=1) ** 2 / (shares**2 @ loudness / loudness.sum())
     return float(np.interp(freedom, shares.mean(axis=1), excess)) / freedom**2
 

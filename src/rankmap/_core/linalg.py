@@ -15,7 +15,7 @@ EPSILON = float(np.finfo(float).eps)
 
 
 def _lapack(name: str, matrix: Array) -> Any:
-    return scipy.linalg.get_lapack_funcs(name, (matrix,))
+    return getattr(scipy.linalg.lapack, ("z" if is_complex(matrix) else "d") + name)
 
 
 def _without_contention(matrix: Array) -> AbstractContextManager[None]:
@@ -74,7 +74,7 @@ def shortened(product: list[Array]) -> list[Array]:
         first, second = product[index : index + 2]
         return len(first) * second.shape[1] / (first.size + second.size or 1e-9)
 
-    while len(product) > 1 and growth(best := min(range(len(product) - 1), key=growth)) < 0.85:
+    while len(product) > 1 and growth(best := min(range(len(product) - 1), key=growth)) < 0.75:
         product = [*product[:best], product[best] @ product[best + 1], *product[best + 2 :]]
     return product
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -21,7 +21,7 @@ from rankmap._core.sketch import PLENTIFUL
 from rankmap._core.statistics import Statistics
 from rankmap._core.threads import thread_count
 
-_MOST_MODES = 3072
+_MOST_MODES = 2560
 _MODE_BYTES = 2**30
 _STRENGTHS = 10.0 ** np.arange(-8, 7, 1 / 8)
 
@@ -90,11 +90,8 @@ class Basis:
         # Where fewer samples count than there are, the small eigenvalues are the quiet ones'.
         spectrum = self._spectrum[:count] * (count * used.sum() / self._spectrum[:count].sum())
         strengths = _STRENGTHS
-        # The ratio of multivariate gamma functions is symmetric in p and n: take the fewer terms.
-        terms, step = sorted((count, size))
-        halves = (strengths[:, None] + 2 + np.arange(terms)) / 2
         likelihood = (
-            (scipy.special.gammaln(halves + step / 2) - scipy.special.gammaln(halves)).sum(axis=1)
+            _log_gamma_ratios(*sorted((count, size)))
             - count * size / 2 * np.log(strengths)
             - (strengths + size + 1 + count) / 2 * np.log1p(spectrum / strengths[:, None]).sum(1)
             - count / 2 * np.log(self.power[used]).sum()
@@ -134,6 +131,13 @@ class Basis:
                 factor = _cosines(length, frequency[part])
                 waves = (waves[:, :, None] * factor[:, None, :]).reshape(len(factor), -1)
             out[part, columns] = waves
+
+
+@lru_cache(maxsize=4)
+def _log_gamma_ratios(fewer: int, more: int) -> Array:
+    """Return the evidence's ratio of multivariate gamma functions. It is symmetric in p and n."""
+    halves = (_STRENGTHS[:, None] + 2 + np.arange(fewer)) / 2
+    return (scipy.special.gammaln(halves + more / 2) - scipy.special.gammaln(halves)).sum(axis=1)
 
 
 def _cosines(length: int, frequencies: Array) -> Array:

@@ -51,7 +51,7 @@ def block_height(batch: Batch) -> int:
 
 def rough_mean(block: Block, dtype: type) -> Array:
     """Return a point near the mean. It is exact for constant columns, so they centre to zero."""
-    head: Array = np.hstack(block.on_host(64), dtype=dtype)
+    head: Array = np.concatenate(block.on_host(64), axis=1, dtype=dtype)
     return head[0] + (head - head[0]).sum(axis=0) / len(head)
 
 
@@ -101,8 +101,8 @@ def _attempt(
 
         own, totals, *paired = map(to_numpy, sums)
         cross, target_totals, target_squares = paired or (None, totals[:0], np.empty(0))
-        totals = np.append(totals, target_totals)
-        about_shift = np.append(own.diagonal().real, target_squares)
+        totals = np.concatenate([totals, target_totals])
+        about_shift = np.concatenate([own.diagonal().real, target_squares])
         gram = Gram(own if cross is None else np.hstack([own, cross]), target_squares)
         _centre(gram, totals, count, exact=arithmetic is Arithmetic.EXACT)
         statistics = Statistics(batch.spaces, count, shift + totals / count, gram)

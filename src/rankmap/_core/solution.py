@@ -94,7 +94,7 @@ def fix_phases(factors: Factors) -> None:
     """Make each decoder row's largest entry positive, so that every route gives the same codes."""
     encoder, decoder, _ = factors
     # Symmetric data has entries that tie up to rounding, and the first of those should win.
-    tilt = 1 - 1e-6 * np.linspace(0, 1, decoder.shape[1])
+    tilt = 1 - np.arange(decoder.shape[1]) * (1e-6 / decoder.shape[1])
     step, phases = max(1, 2**16 // len(tilt)), np.empty(len(decoder), decoder.dtype)
     for start in range(0, len(decoder), step):
         rows = decoder[start : start + step]

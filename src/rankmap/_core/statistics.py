@@ -57,6 +57,8 @@ class Statistics:
         if affine:
             return self.mean, self.scatter
         offset = Root.of(math.sqrt(self.count) * self.mean[None], self.inputs)
+        if isinstance(self.scatter, Root):  # One more row is not worth another factorisation.
+            return np.zeros_like(self.mean), self.scatter + offset
         return np.zeros_like(self.mean), scatters.add([self.scatter, offset])
 
     def without_targets(self) -> Statistics:

@@ -111,9 +111,9 @@ def _weights(name: str, value: Any, space: Space) -> Array | None:
 
 def _plain(value: Any) -> Any:
     """Return a setting as JSON can hold it: itself, or a short description."""
-    if value is None or isinstance(value, str):
+    if value is None or isinstance(value, str) or type(value) in (bool, int, float):
         return value
-    if isinstance(value, bool | np.bool_):
+    if isinstance(value, np.bool_):
         return bool(value)
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)

@@ -12,7 +12,7 @@ import numpy as np
 
 Work: TypeAlias = Callable[[], Any]
 
-_ROUNDS, _PATIENCE, _TICK = 5, 6.0, 0.05
+_ROUNDS, _MOST_ROUNDS, _PATIENCE, _TICK = 5, 12, 6.0, 0.05
 _SETTLE = 0.15
 """BLAS threads spin for a while after a call, and would take cores from the other side."""
 
@@ -69,9 +69,9 @@ def _once(work: Work) -> float:
 def fastest(*works: Work) -> list[float]:
     """Return each one's best time, from turns taken in alternation."""
     times: list[list[float]] = [[] for _ in works]
-    for _ in range(_ROUNDS):
+    for turn in range(_MOST_ROUNDS):
         for work, taken in zip(works, times, strict=True):
-            if sum(taken) < _PATIENCE:
+            if sum(taken) < (_PATIENCE if turn < _ROUNDS else 1.0):
                 taken.append(_once(work))
     return [min(taken) for taken in times]
 

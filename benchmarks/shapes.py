@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,6 @@ def autoencoder(name: str, samples: Any, rank: int | None) -> Race:
         lambda: rankmap.Autoencoder(rank=rank).fit(samples),
         lambda: peers.pca(samples, rank, solver),
         check,
-        target=1,
     )
 
 
@@ -55,7 +55,6 @@ def regression(name: str, inputs: Any, targets: Any, rank: int | None) -> Race:
         lambda: rankmap.ReducedRankRegression(rank=rank, alpha=1.0).fit(inputs, targets),
         lambda: peers.ridge_and_pca(inputs, targets, 1.0, rank, solver),
         lambda ours, peer: no_worse(ours.predict(inputs[some]), peer(inputs[some]), targets[some]),
-        target=1,
     )
 
 
@@ -68,7 +67,6 @@ def default_regression(name: str, count: int, size: int) -> Race:
         lambda: rankmap.ReducedRankRegression().fit(*train),
         lambda: RidgeCV(np.logspace(-3, 3, 20)).fit(*train),
         lambda ours, peer: no_worse(ours.predict(test), peer.predict(test), truth, 1.02),
-        target=1,
     )
 
 
@@ -97,8 +95,7 @@ def known_operator(name: str, samples: np.ndarray, rank: int | None) -> Iterator
             partial(model.fit, train),
             peer,
             check,
-            target=1,
-        )
+            )
 
 
 def operator(name: str, images: np.ndarray) -> Race:
@@ -115,7 +112,6 @@ def operator(name: str, images: np.ndarray) -> Race:
         lambda: rankmap.OperatorSVD().fit(images, measured),
         peer,
         lambda ours, values: same(ours.singular_values_, values),
-        target=1,
     )
 
 
@@ -140,6 +136,10 @@ def _table(name: str, count: int, size: int, ranks: list[int | None]) -> Iterato
 
 
 def small() -> Iterator[Race]:
+    return (replace(race, target=1) for race in _small())
+
+
+def _small() -> Iterator[Race]:
     name = "200 × 20"
     yield from _table(name, 200, 20, [1, 5, None])
     yield default_regression(name, 200, 20)

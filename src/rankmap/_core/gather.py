@@ -12,7 +12,7 @@ import numpy as np
 
 from rankmap._core import sketch
 from rankmap._core.arrays import shifted
-from rankmap._core.memory import require_memory
+from rankmap._core.memory import ALWAYS_FITS, require_memory
 from rankmap._core.products import as_gram, block_height, rough_mean
 from rankmap._core.reduction import reduce_rows
 from rankmap._core.samples import Batch, describe
@@ -68,8 +68,10 @@ def require_room(batch: Batch, height: int, copies: int = 1) -> None:
     side = min(height, batch.inputs)
     blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
     values = copies * side * (3 * batch.width + 5 * side) + blocks * batch.width
+    if (needed := np.dtype(batch.dtype).itemsize * values) < ALWAYS_FITS:
+        return
     require_memory(
-        np.dtype(batch.dtype).itemsize * values,
+        needed,
         f"a fit of {height} samples of {describe(batch.sides[0].shape)} values",
         "Memory grows with the values per sample times the smaller of these two numbers: "
         "downsample the samples, cut them into patches, or use fewer.",

@@ -9,6 +9,7 @@ import numpy as np
 import scipy  # It loads its submodules on first use, and applying a map needs none.
 
 from rankmap._core.arrays import Array, adjoint, is_complex
+from rankmap._core.krylov import leading_eigenpairs
 from rankmap._core.threads import serial_blas
 
 EPSILON = float(np.finfo(float).eps)
@@ -83,6 +84,8 @@ def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns."""
     size = len(matrix)
     if count is not None and size > 100 and count < size // 4:
+        if size >= 3500 and (found := leading_eigenpairs(matrix, count)) is not None:
+            return found
         top = (size - count, size - 1)
         with _without_contention(matrix), suppress(np.linalg.LinAlgError):
             values, vectors = scipy.linalg.eigh(matrix, subset_by_index=top, check_finite=False)

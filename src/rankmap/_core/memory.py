@@ -5,7 +5,7 @@ from __future__ import annotations
 import psutil
 
 # Asking the system costs more than a small fit does.
-_ALWAYS_FITS = 2**26
+ALWAYS_FITS = 2**26
 
 
 def format_bytes(count: float) -> str:
@@ -23,7 +23,7 @@ def format_bytes(count: float) -> str:
 
 def require_memory(needed: float, task: str, way_out: str) -> None:
     """Raise ``MemoryError`` if ``task`` needs more bytes than are free."""
-    if needed > _ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
+    if needed > ALWAYS_FITS and needed > (free := psutil.virtual_memory().available):
         raise MemoryError(
             f"{task} needs about {format_bytes(needed)} of memory, "
             f"but {format_bytes(free)} is free. {way_out}"

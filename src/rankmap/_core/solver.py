@@ -186,10 +186,10 @@ class Regression:
         return Factors(encoder, decoder, np.sqrt(power * kept))
 
     def _leading_power(self, rank: int | None) -> tuple[Array, Array]:
-        fresh = rank is not None and "spectrum" not in vars(self)
-        if fresh and isinstance(self.data, Gram):
-            power, vectors = linalg.eigh(self.data.products, rank)
+        fresh, data = "spectrum" not in vars(self), self.data
+        if fresh and isinstance(data, Gram) and (rank or data.input_squares.all()):
+            power, vectors = linalg.eigh(data.products, rank)
             if power[-1] > GRAM_RESOLUTION * power[0]:
                 return power, adjoint(vectors)
-        axes = self._input_axes(rank) if fresh else self.spectrum.leading(rank)
+        axes = self._input_axes(rank) if fresh and rank else self.spectrum.leading(rank)
         return axes.values**2, axes.right.dense(copy=True)

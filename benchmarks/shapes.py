@@ -95,7 +95,7 @@ def known_operator(name: str, samples: np.ndarray, rank: int | None) -> Iterator
             partial(model.fit, train),
             peer,
             check,
-            )
+        )
 
 
 def operator(name: str, images: np.ndarray) -> Race:

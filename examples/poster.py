@@ -238,7 +238,7 @@ def main(arguments: list[str] | None = None) -> list[Result]:
     options.ranks = sorted(set(options.ranks))
     options.schedule = adam_schedule(options)
     if options.schedule and find_spec("torch") is None:
-        parser.error("Adam needs torch: pip install 'rankmap[torch]', or add --optimal-only.")
+        parser.error("Adam needs torch: pip install torch, or add --optimal-only.")
     try:
         splits = [rankmap.read(f"{options.file}:{split}_images") for split in ("train", "test")]
     except (OSError, ValueError) as error:

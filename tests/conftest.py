@@ -1,5 +1,6 @@
 import gzip
 import os
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +19,11 @@ def present(path):
     if not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the data set {path}")
     return path
+
+
+@pytest.fixture
+def torch():
+    return (import_module if os.environ.get("CI") else pytest.importorskip)("torch")
 
 
 @pytest.fixture

@@ -4,10 +4,14 @@ import re
 import shlex
 from pathlib import Path
 
+import h5py
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
+from PIL import Image
 
-from rankmap._cli.commands import app
+import rankmap
+from rankmap._cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -17,8 +21,8 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
 
 
-def pages_with(language):
-    pages = [page for page in PAGES if blocks(page, language)]
+def pages_with(language, having=""):
+    pages = [page for page in PAGES if any(having in f"\n{x}" for x in blocks(page, language))]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -29,3 +33,30 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), namespace)
     plt.close("all")
+
+
+def write_the_files_that_commands_name(rng):
+    images = (100 * rankmap.tomography.random_phantoms(60, (12, 12), seed=0)).clip(0, 255)
+    for folder in ("train", "test", "scans", "blurred", "held-out"):
+        Path(folder).mkdir()
+        for index, image in enumerate(images):
+            Image.fromarray(image.astype(np.uint8)).save(f"{folder}/{index}.png")
+    for name in ("test", "observed", "truth", "network"):
+        np.save(name, images + rng.normal(size=images.shape))
+    for day in ("monday", "tuesday"):
+        with h5py.File(f"{day}.h5", "w") as file:
+            file["images"] = images
+    rankmap.Denoiser(noise=1.0).fit(images).save("deblur.safetensors")
+    tables = rng.normal(size=(2, 60, 3))
+    for name, table in zip(("inputs", "targets"), tables, strict=True):
+        np.savetxt(f"{name}.csv", table, delimiter=",")
+    rankmap.ReducedRankRegression().fit(*tables).save("model.safetensors")
+
+
+@pages_with("sh", having="\nrankmap ")
+def test_commands_run(page, tmp_path, monkeypatch, rng):
+    monkeypatch.chdir(tmp_path)
+    write_the_files_that_commands_name(rng)
+    lines = "".join(blocks(page, "sh")).splitlines()
+    commands = [shlex.split(line, comments=True) for line in lines if line.startswith("rankmap ")]
+    assert [main(command[1:]) for command in commands] == [0] * len(commands)

@@ -1,6 +1,3 @@
-import os
-from importlib import import_module
-
 import array_api_strict
 import numpy as np
 import pytest
@@ -29,11 +26,6 @@ def projectors(vectors):
 @pytest.fixture(params=[float, complex])
 def kind(request):
     return request.param
-
-
-@pytest.fixture
-def torch():
-    return (import_module if os.environ.get("CI") else pytest.importorskip)("torch")
 
 
 def test_activation_is_defined_at_zero():

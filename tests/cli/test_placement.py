@@ -79,8 +79,7 @@ def test_a_scheduler_that_is_not_there(shell, pairs):
         assert address in shell.error(f"fit autoencoder x.npy --scheduler {address} -o m")
 
 
-def test_a_device_fits_and_applies_block_by_block(shell, pairs, weights, monkeypatch):
-    pytest.importorskip("torch")
+def test_a_device_fits_and_applies_block_by_block(shell, pairs, weights, monkeypatch, torch):
     monkeypatch.setattr("rankmap._cli.training._DEVICE_VALUES", 250)
     shell("fit regression x.npy y.npy --alpha 2 --sample-weight w.npy --device cpu -o m")
     assert_is_ridge(pairs, weights)
@@ -90,8 +89,7 @@ def test_a_device_fits_and_applies_block_by_block(shell, pairs, weights, monkeyp
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
-def test_a_device_takes_every_image_type(shell, rng, dtype):
-    pytest.importorskip("torch")
+def test_a_device_takes_every_image_type(shell, rng, dtype, torch):
     np.save("x.npy", rng.integers(0, 256, (50, 3, 3)).astype(dtype))
     shell("fit denoiser x.npy --noise 9 -o here")
     shell("fit denoiser x.npy --noise 9 --device cpu -o there")

@@ -16,11 +16,6 @@ from reference import (
 import rankmap
 
 
-@pytest.fixture
-def torch():
-    return pytest.importorskip("torch")
-
-
 @pytest.fixture(params=["torch", "strict"])
 def library(request):
     """Functions that send a NumPy array to the library and bring it back."""

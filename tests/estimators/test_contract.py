@@ -26,9 +26,14 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import rankmap
 
 
-def running_sum(sample):
+class RunningSum:
     """An operator for samples of any size, since the checks choose their own."""
-    return np.cumsum(sample)
+
+    def __call__(self, sample):
+        return np.cumsum(sample)
+
+    def __repr__(self):
+        return "RunningSum()"  # A function's address would give each process other test names.
 
 
 def inapplicable(estimator):
@@ -43,8 +48,8 @@ def inapplicable(estimator):
     [
         rankmap.Autoencoder(),
         rankmap.Denoiser(noise=0.1),
-        rankmap.ForwardMap(operator=running_sum),
-        rankmap.InverseMap(operator=running_sum, noise=0.1),
+        rankmap.ForwardMap(operator=RunningSum()),
+        rankmap.InverseMap(operator=RunningSum(), noise=0.1),
         rankmap.ReducedRankRegression(),
         rankmap.OperatorSVD(),
     ],

@@ -1,8 +1,6 @@
 """Optimal against learned maps."""
 
 import csv
-import os
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -21,10 +19,9 @@ def poster(example):
 
 
 @pytest.fixture
-def torch():
-    module = (import_module if os.environ.get("CI") else pytest.importorskip)("torch")
+def torch(torch):
     with threadpool_limits(1):  # Threads slow down such small steps.
-        yield module
+        yield torch
 
 
 @pytest.fixture
@@ -109,7 +106,7 @@ def test_without_torch_only_the_optimum_runs(poster, run, save, rng, monkeypatch
     file = save(*rng.integers(0, 256, (2, 30, 4, 4), np.uint8))
     with pytest.raises(SystemExit):
         run(file, "")
-    assert "pip install 'rankmap[torch]'" in capsys.readouterr().err
+    assert "pip install torch" in capsys.readouterr().err
     results = run(file, "--optimal-only --no-pictures --ranks 3")
     assert [row[:3] for row in results] == [(name, "optimal", 3) for name in MAPS]
 

@@ -113,7 +113,8 @@ def _attempt(
         batch.refuse_nonfinite(rows)
     # If the shift was far from the mean, moving the origin has cancelled too many digits.
     about_mean = np.concatenate([gram.input_squares, gram.target_squares])
-    return statistics, arithmetic is Arithmetic.EXACT or (about_mean >= 1e-3 * about_shift).all()
+    has_cancelled = (about_mean < 1e-3 * about_shift).any()
+    return statistics, arithmetic is Arithmetic.EXACT or not has_cancelled
 
 
 def _shift(batch: Batch, block: Block, arithmetic: Arithmetic) -> Array:

@@ -28,10 +28,13 @@ def summarise(origin: Origin, solution: Solution, risk: float, expected: float) 
 def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     """Return a label and a text for each fact."""
     shapes = ("×".join(map(str, summary[side])) or "1" for side in ("input_shape", "output_shape"))
-    samples = summary["samples"]
+    samples, asked = summary["samples"], summary["parameters"].get("rank")
     rows = [
         ("Map", f"{summary['kind']}, {' → '.join(shapes)}"),
-        ("Rank", str(summary["rank"])),
+        (
+            "Rank",
+            str(summary["rank"]) + (f" (from {asked})" if isinstance(asked, float | str) else ""),
+        ),
         ("Training samples", "known moments" if samples is None else f"{samples:,.12g}"),
         ("Risk", f"{summary['risk']:.4g} ({summary['risk_at_rank_0']:.4g} at rank 0)"),
         ("Expected RMS error", f"{summary['expected_rms_error']:.4g} per value, on new samples"),
@@ -39,7 +42,7 @@ def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     for name, value in summary["parameters"].items():
         if value == "auto" and name in summary["chosen"]:
             rows.append((name, f"{summary['chosen'][name]:.4g} (auto)"))
-        elif value is not None:
+        elif value is not None and name != "rank":
             rows.append((name, str(value)))
     return rows
 

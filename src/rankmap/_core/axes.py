@@ -173,6 +173,9 @@ def _refined(rows: Array, values: Array, left: Array, resolution: float, toleran
         weak_left = (left[:, split:] - left[:, :split] @ adjoint(angles)) @ turn[:, :count]
     strong_values = np.sqrt(column_squares(strong.T))
     strong /= strong_values[:, None]
+    # Normalising the weakest rows magnified what little of the strong ones was left in them.
+    weak = weak[: len(weak_values)]
+    weak -= weak @ adjoint(strong) @ strong
     found = np.minimum.accumulate(np.concatenate([strong_values, weak_values]))  # Orders ties.
     return Axes(np.hstack([strong_left, weak_left]), found, Product(rotated[: len(found)]))
 

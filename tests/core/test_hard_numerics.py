@@ -280,3 +280,15 @@ def test_a_complex_side_or_query_keeps_its_imaginary_part(kind):
             assert_close(model.predict(queries), expected(queries))
             error = mean_squared(expected(queries) - real.answers)
             assert model.evaluate(queries, real.answers).error == pytest.approx(error)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize("rank", [None, 25])
+def test_many_smooth_snapshots_give_their_map_to_rounding(affine, rank, rng):
+    places = np.linspace(0, 1, 120)
+    centres, widths = rng.random((700, 1)), rng.uniform(0.15, 0.3, (700, 1))
+    states = np.exp(-(((places - centres) / widths) ** 2))
+    later = np.roll(states, 5, axis=1)
+    model = rankmap.ReducedRankRegression(alpha=0, rank=rank, affine=affine)
+    model.fit(states[:600], later[:600])
+    assert_close(model.predict(states[600:]), later[600:], 1e-10 if rank is None else 1e-7)

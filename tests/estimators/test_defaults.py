@@ -78,6 +78,11 @@ def low_rank(rank, size):
     return rng.standard_normal((1000, rank)) @ rng.standard_normal((rank, size))
 
 
+def heavy_tailed(samples):
+    rng = np.random.default_rng(2)
+    return (samples + rng.normal(0, 0.1, samples.shape)) * rng.lognormal(0, 0.4, (len(samples), 1))
+
+
 OTHER_KINDS = {
     "wine": lambda: standardised(datasets.load_wine().data),
     "wine in its own units": lambda: datasets.load_wine().data,
@@ -86,12 +91,13 @@ OTHER_KINDS = {
     "digits": lambda: datasets.load_digits().images,
     "rank 3 of 40": lambda: low_rank(3, 40),
     "rank 20 of 400": lambda: low_rank(20, 400).reshape(-1, 20, 20),
+    "rank 20, heavy tails": lambda: heavy_tailed(low_rank(20, 400)).reshape(-1, 20, 20),
     "random walks": lambda: np.random.default_rng(0).standard_normal((1000, 100)).cumsum(axis=1),
 }
 
 
 @pytest.mark.parametrize("level", [0.05, 0.3])
-@pytest.mark.parametrize("count", [40, 120])
+@pytest.mark.parametrize("count", [50, 150])
 @pytest.mark.parametrize("kind", OTHER_KINDS)
 def test_the_prior_does_no_harm_on_other_kinds_of_data(kind, count, level):
     samples = np.random.default_rng(1).permutation(OTHER_KINDS[kind]())

@@ -202,19 +202,22 @@ class SignalAssessor(Assessor):
         freedom = 1 - (self.affine + leverage) / samples
         return noise, (1 / weights) @ squares(residuals(own)), freedom if freedom > 0 else 1.0
 
-    def _held_out_errors(self, unevenness: float) -> Array:
-        noise, own, freedom = self._training_errors
-        return (noise + _left_out_inflation(freedom, unevenness) * own) / self.count
+    @property
+    def noise_error(self) -> float:
+        """The squared error that the noise causes at full rank."""
+        return float(self._training_errors[0].sum()) / self.count
 
-    def held_out_error(self, unevenness: float | None = None) -> float:
-        """Return the expected squared error of a new sample at full rank."""
-        return float(self._held_out_errors(unevenness or self.statistics.unevenness).sum())
+    @cached_property
+    def held_out_errors(self) -> Array:
+        """The expected squared error of each output of a new sample, at full rank."""
+        noise, own, freedom = self._training_errors
+        return (noise + _left_out_inflation(freedom, self.statistics.unevenness) * own) / self.count
 
     @cached_property
     def full_rank_variance(self) -> Array:
         # Few samples leave some outputs' errors far too small by chance. The covariance with its
         # prior spreads the error more evenly, so each output gets the larger of the two.
-        held_out, regression = self._held_out_errors(self.statistics.unevenness), self.regression
+        held_out, regression = self.held_out_errors, self.regression
         discarded = regression.filters(self.ridge)[1]
         modelled = (regression.unexplained + _weighted_squares(discarded, regression)) / self.count
         return np.maximum(held_out, modelled * min(held_out.sum() / (modelled.sum() or 1.0), 1.0))

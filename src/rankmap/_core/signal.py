@@ -135,16 +135,16 @@ def least_harmful(
 
     def trial(shrinkage: float) -> _Trial:
         assessor = pose(signal.reweighted(shrinkage, modes))
-        return _Trial(assessor.held_out_error(), shrinkage, assessor)
+        return _Trial(float(assessor.held_out_errors.sum()), shrinkage, assessor)
 
-    best, plain = trial(signal.shrinkage), trial(0.0)
-    # Estimates flatter the plain map when a few samples are far louder than they seem.
-    doubted = [each.assessor.held_out_error(signal.unevenness**3) for each in (best, plain)]
-    if plain.error <= 1e-12 * column_squares(signal.images).sum() / signal.statistics.count:
+    best = trial(signal.shrinkage)
+    # Where a few samples are far louder than the rest, the estimates flatter a weak prior. Only
+    # the error from noise is certain, so that must make most of the case against the prior.
+    is_reliable = signal.unevenness <= 1.2 or best.assessor.noise_error > 0.7 * best.error
+    if is_reliable and (plain := trial(0.0)).error <= best.error:
         best = plain
-    elif plain.error <= best.error and doubted[1] < 1.25 * doubted[0]:
-        best = plain
-        for divisor in (4, 16, 64):
+        scale = column_squares(signal.images).sum() / signal.statistics.count
+        for divisor in (4, 16, 64) if plain.error > 1e-12 * scale else ():
             if (lower := trial(signal.shrinkage / divisor)).error < best.error:
                 best = lower
             elif best is not plain:

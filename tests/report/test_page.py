@@ -6,10 +6,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+from numpy.testing import assert_allclose
 
 import rankmap
 from rankmap._io.lazy import LazyArray
 from rankmap._report import tiles, write_report
+from rankmap._report.trial import run_trials
+from rankmap.plot._cases import Pairs
 
 
 @pytest.fixture
@@ -127,3 +130,15 @@ assert not {"sklearn", "pandas", "torch", "matplotlib.pyplot"} & set(sys.modules
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
     write_report(page, rankmap.load(tmp_path / "model.safetensors"), pairs[0])
     assert page.read_bytes() == (tmp_path / "other.html").read_bytes()
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_threads_keep_the_blocks_in_order(rng, monkeypatch, count):
+    monkeypatch.setattr("rankmap._core.threads.thread_count", lambda: count)
+    x = rng.normal(size=(5500, 3))
+    y = x @ rng.normal(size=(3, 2)) + rng.normal(size=(5500, 2))
+    model = rankmap.ReducedRankRegression().fit(x, y).map_
+    [trial] = run_trials(Pairs.of(model, x, y), compare=2 * y)
+    assert_allclose(trial.errors, np.mean((model.predict(x) - y) ** 2, axis=1))
+    assert_allclose(trial.rival_errors, np.mean(y**2, axis=1))
+    assert_allclose(trial.rms_by_rank[1] ** 2, np.mean((model.with_rank(1).predict(x) - y) ** 2))

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -19,12 +18,11 @@ from rankmap._cli.sources import as_samples, open_for, spans, width_of
 from rankmap._core.arrays import Array, to_numpy
 from rankmap._core.samples import Names, Samples
 from rankmap._core.threads import reporter
+from rankmap._io.ahead import map_ahead
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe
 from rankmap._io.write import require_format, write_data
 from rankmap._models import LearnedOperator, LowRankMap
-
-T = TypeVar("T")
 
 _BLOCK_VALUES = 2**21
 _PROBED_SAMPLES = 32
@@ -121,8 +119,8 @@ def _write_mapped(
         shape = (len(data), *first.shape[1:])
         width = max(width_of(data), math.prod(shape[1:]))
         with (
-            closing(_ahead(map(read, spans(len(data), width, _BLOCK_VALUES)))) as inputs,
-            closing(_ahead(to_numpy(function(block)) for block in inputs)) as results,
+            closing(map_ahead(read, spans(len(data), width, _BLOCK_VALUES))) as inputs,
+            closing(map_ahead(lambda block: to_numpy(function(block)), inputs)) as results,
         ):
             write_data(
                 output,
@@ -134,12 +132,3 @@ def _write_mapped(
                 samples_last=data.samples_last,
             )
     print(f"Wrote {output}: {describe(shape)} values.")
-
-
-def _ahead(items: Iterator[T]) -> Generator[T]:
-    """Yield the items, while another thread makes the next one."""
-    with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
-        while (item := coming.result()) is not None:
-            coming = pool.submit(next, items, None)
-            yield item

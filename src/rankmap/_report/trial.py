@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing, nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,11 +11,13 @@ from rankmap._core import arrays, threads
 from rankmap._core.arrays import Array, adjoint, column_squares, squares
 from rankmap._core.ranks import errors_by_rank
 from rankmap._core.samples import Batch, Samples, same_space
+from rankmap._io.ahead import map_ahead
 from rankmap._models import LowRankMap
 from rankmap._report.tasks import Task, tasks_of
 from rankmap.plot._cases import Pairs, read_finite
 
 WORST = TYPICAL = 4
+_MOST_THREADS = 4  # More would wait for the one that reads and adds up, each holding a block.
 
 
 class Block(NamedTuple):
@@ -70,21 +73,31 @@ class Trial:
     def _volume(self) -> float:
         return float(self._scales @ self._scales)
 
-    def add(self, start: int, inputs: Array, targets: Array) -> None:
-        task, stop = self.task, start + len(inputs)
-        others = np.empty((len(inputs), 0))
+    def run(self, start: int, sides: tuple[Array, Array]) -> tuple[Block, Array]:
+        """Return a block and its error at each rank. Threads may call this at once."""
+        task = self.task
+        inputs, targets = sides[::-1] if task.is_reversed else sides
+        stop, others = start + len(inputs), np.empty((len(inputs), 0))
         if self.rival is not None:
             others = read_finite(self.rival, start, stop, task.targets)
-            self.rival_errors[start:stop] = self.mean_squares(others - targets)
         block = Block(np.arange(start, stop), inputs, targets, task.run(inputs), others)
-        truth, outputs = (part.reshape(len(inputs), -1) for part in (targets, block.outputs))
-        misses = outputs - truth
-        self.errors[start:stop] = self.mean_squares(misses)
+        truth, outputs = (
+            self._weighted(part.reshape(len(inputs), -1) - task.offset)
+            for part in (targets, block.outputs)
+        )
+        return block, errors_by_rank(outputs @ adjoint(self._axes), truth, self._axes)
+
+    def add(self, block: Block, by_rank: Array) -> None:
+        task, (numbers, inputs, targets, outputs, others) = self.task, block
+        if self.rival is not None:
+            self.rival_errors[numbers] = self.mean_squares(others - targets)
+        truth = targets.reshape(len(numbers), -1)
+        misses = outputs.reshape(truth.shape) - truth
+        self.errors[numbers] = self.mean_squares(misses)
         self._column_errors += column_squares(misses)
         if task.std is not None:
             self._covered += int(np.count_nonzero(abs(misses) <= 2 * task.std))
-        codes = self._weighted(outputs - task.offset) @ adjoint(self._axes)
-        self._by_rank += errors_by_rank(codes, self._weighted(truth - task.offset), self._axes)
+        self._by_rank += by_rank
 
         self._energy += self.mean_squares(truth).sum()
         if task.keeps_its_space:
@@ -164,13 +177,22 @@ def run_trials(pairs: Pairs, compare: Any) -> list[Trial]:
     rivals = {} if compare is None else _rival(pairs, tasks, compare)
     trials = [Trial(task, len(pairs), rivals.get(task.name)) for task in tasks]
     width = sum(space.size for space in (tasks[0].inputs, tasks[0].targets))
-    height, start = int(np.clip(2**22 // width, 1, 1024)), 0
-    with threads.reporter.get()("Report", len(pairs)) as advance:
-        for sides in pairs.blocks(height):
-            for trial in trials:
-                trial.add(start, *(sides[::-1] if trial.task.is_reversed else sides))
-            start += len(sides[0])
-            advance(len(sides[0]))
+    height = int(np.clip(2**22 // width, 1, 1024))
+    workers = min(threads.thread_count(), _MOST_THREADS)
+
+    def run(numbered: tuple[int, tuple[Array, Array]]) -> list[tuple[Block, Array]]:
+        return [trial.run(height * numbered[0], numbered[1]) for trial in trials]
+
+    # On a busy machine, BLAS's own threads spend most of a short product waiting for each other.
+    with (
+        threads.reporter.get()("Report", len(pairs)) as advance,
+        threads.serial_blas() if len(pairs) > height else nullcontext(),
+        closing(map_ahead(run, enumerate(pairs.blocks(height)), workers)) as blocks,
+    ):
+        for results in blocks:
+            for trial, (block, by_rank) in zip(trials, results, strict=True):
+                trial.add(block, by_rank)
+            advance(len(block.numbers))
     return trials
 
 

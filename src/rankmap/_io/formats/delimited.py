@@ -1,14 +1,15 @@
-"""CSV and TSV files, in UTF-8, with any common separator."""
+"""CSV and TSV files, with any common separator and encoding."""
 
 from __future__ import annotations
 
 import codecs
 import csv
 import re
+import warnings
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import compress, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from pyarrow import csv as arrow_csv
 
 from rankmap._core.memory import require_memory
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal
+from rankmap._io.errors import Refusal, some
 from rankmap._io.output import Output
 from rankmap._io.tables.cells import filled_rows, from_rows
 from rankmap._io.tables.columns import is_label_name, to_dataset
@@ -27,6 +28,8 @@ from rankmap._io.tables.numbers import evident_mark, is_number, matches, plain_p
 from rankmap._io.tables.sheet import lay_out
 
 _SEPARATORS = "\t;|, "  # In a tie the first wins: 1,5;2,5 has decimal commas.
+_UTF8, _WINDOWS = "utf-8-sig", "cp1252"
+_SAVE_AS_UNICODE = 'Save it again as "CSV UTF-8", or as an Excel workbook.'
 _WAY_OUT = "Convert it to .npy, HDF5 or Zarr, which are read in blocks."
 
 
@@ -34,29 +37,49 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     if key is not None and key not in HEADER_KEYS:
         raise Refusal(f"a text table takes :header or :noheader after its name, not :{key}.")
     require_memory(3 * path.stat().st_size, f"reading {path}", _WAY_OUT)
-    try:
-        return _read(path, HEADER_KEYS.get(key or ""), samples_last)
-    except UnicodeDecodeError:
-        raise Refusal(
-            'its text is not UTF-8. Save it again as "CSV UTF-8", or as an Excel workbook.'
-        ) from None
+    for encoding in _encodings(path):
+        with suppress(UnicodeError):
+            data = _read(path, encoding, HEADER_KEYS.get(key or ""), samples_last)
+            if encoding == _WINDOWS:
+                _warn_of_guess(path, data)
+            return data
+    raise Refusal(f"its text is not UTF-8. {_SAVE_AS_UNICODE}")
 
 
-def _read(path: Path, has_header: bool | None, samples_last: bool) -> Dataset:
-    separator = _separator(path)
+def _encodings(path: Path) -> list[str]:
+    with path.open("rb") as file:
+        mark = file.read(3)
+    if mark.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Excel's "Unicode Text".
+        return ["utf-16"]
+    return [_UTF8] if mark == codecs.BOM_UTF8 else [_UTF8, _WINDOWS]
+
+
+def _warn_of_guess(path: Path, data: Dataset) -> None:
+    """Show names that another code page would spell otherwise. Digits are the same in all."""
+    names = chain(data.columns or (), data.labels, *data.labels.values())
+    if guessed := [name for name in dict.fromkeys(names) if not name.isascii()]:
+        warnings.warn(
+            f"{path.name} is not UTF-8, so it is read as Western Windows text: "
+            f"{some(guessed, 3)}. Is that wrong? {_SAVE_AS_UNICODE}",
+            stacklevel=1,
+        )
+
+
+def _read(path: Path, encoding: str, has_header: bool | None, samples_last: bool) -> Dataset:
+    separator = _separator(path, encoding)
     doubtful = ",." if separator == ";" else ","
-    with closing(_rows(path, separator)) as rows:
+    with closing(_rows(path, encoding, separator)) as rows:
         head = take_head(rows)
         names, start = find_layout(head, has_header)
         following = list(islice(rows, 1))
-        parsed = _parse(path, separator, head[start:], names) if following else None
+        parsed = _parse(path, encoding, separator, head[start:], names) if following else None
         if parsed is None:
             require_memory(16 * path.stat().st_size, f"reading the uneven rows of {path}", _WAY_OUT)
             whole = [*head, *following, *rows]
             return from_rows(whole, has_header, samples_last=samples_last, doubtful=doubtful)
 
     def row_number(row: int) -> int:
-        with closing(_rows(path, separator)) as rows:
+        with closing(_rows(path, encoding, separator)) as rows:
             return next(islice(rows, start + row, None))[0]
 
     columns, mark = parsed
@@ -65,7 +88,7 @@ def _read(path: Path, has_header: bool | None, samples_last: bool) -> Dataset:
     )
 
 
-def _rows(path: Path, separator: str) -> Any:
+def _rows(path: Path, encoding: str, separator: str) -> Any:
     """Yield the rows that are not blank, each numbered by its first line."""
 
     def numbered(reader: Any) -> Iterator[Row]:
@@ -75,20 +98,20 @@ def _rows(path: Path, separator: str) -> Any:
                 yield line, cells
             line = reader.line_num + 1
 
-    with path.open(encoding="utf-8-sig", newline="") as file:
+    with path.open(encoding=encoding, newline="") as file:
         yield from filled_rows(
             numbered(csv.reader(file, delimiter=separator, skipinitialspace=True))
         )
 
 
-def _separator(path: Path) -> str:
+def _separator(path: Path, encoding: str) -> str:
     """Return the separator that Excel's first line declares, or that yields the most numbers."""
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding=encoding) as file:
         lines = [line[:2000] for line in islice(filter(str.strip, file), HEAD)]
     if not lines:
         raise Refusal("it is empty. Save or export it again.")
     if "\0" in lines[0]:
-        raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "not text")
+        raise UnicodeError
     if declared := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.I):
         return declared[1]
     with_digits = [line for line in lines if re.search(r"\d", line)] or lines[:1]
@@ -107,7 +130,7 @@ def _separator(path: Path) -> str:
 
 
 def _parse(
-    path: Path, separator: str, top: list[Row], names: list[str] | None
+    path: Path, encoding: str, separator: str, top: list[Row], names: list[str] | None
 ) -> tuple[list[Any], str | None] | None:
     """Return Arrow columns from ``top`` onwards, and the decimal mark if that much shows it.
 
@@ -132,7 +155,10 @@ def _parse(
             table = arrow_csv.read_csv(
                 path,
                 arrow_csv.ReadOptions(
-                    skip_rows=top[0][0] - 1, column_names=list(types), block_size=block_size
+                    skip_rows=top[0][0] - 1,
+                    column_names=list(types),
+                    block_size=block_size,
+                    encoding="utf8" if encoding == _UTF8 else encoding,
                 ),
                 arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 arrow_csv.ConvertOptions(

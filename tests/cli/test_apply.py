@@ -106,6 +106,9 @@ def test_images_on_the_other_scale_are_pointed_out(shell, rng, fitted, given):
     np.save("new.npy", given * images)
     shell(f"fit denoiser train.npy --noise {0.05 * fitted} -o m")
     assert "units" in shell.warning("apply m new.npy -o out.npy")
+    assert "units" in shell.warning("report m new.npy")
+    shell(f"fit inverse train.npy --operator downsample:factor=2 --noise {0.05 * fitted} -o m")
+    assert "units" in shell.warning("report m new.npy")
 
 
 def test_solve_inverts_a_learned_operator(shell, rng, small_blocks):
@@ -124,3 +127,9 @@ def test_solve_inverts_a_learned_operator(shell, rng, small_blocks):
     assert_allclose(np.load("out.npy"), rankmap.load("m").solve(noisy, noise=1, rank=2))
     misfit = np.linalg.lstsq(matrix, noisy.T)[1] ** 0.5
     assert_allclose(np.load("outside.npy"), misfit / np.linalg.norm(noisy, axis=1))
+
+
+def test_clipping_that_changes_the_images_is_pointed_out(shell, scans):
+    np.save("targets.npy", scans * 1.3)
+    shell("fit regression scans targets.npy --alpha 0 -o m")
+    assert "clipping to uint8" in shell.warning("apply m scans -o out")

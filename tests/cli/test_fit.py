@@ -191,3 +191,31 @@ def test_xrays_are_deblurred_in_their_own_units(shell, xray_file, xrays, rng):
     shell(f"fit inverse {xray_file}:train_images {options} -o m")
     shell("apply m observed.npy -o restored.npy")
     assert np.mean((np.load("restored.npy") / 255 - truth) ** 2) == pytest.approx(1.40e-3, rel=0.01)
+
+
+@pytest.mark.parametrize("shape", [(5, 4, 30), (12, 12, 7), (12, 12, 3, 7)])
+def test_oblong_short_and_colour_stacks_are_pointed_out(shell, rng, shape):
+    io.savemat("stack.mat", {"images": rng.normal(size=shape)})
+    assert f"holds {shape[-1]} images" in shell.warning("fit autoencoder stack.mat -o m")
+
+
+def test_matlabs_order_of_entries_is_pointed_out(shell, rng):
+    images = rng.normal(size=(40, 3, 2))
+    np.save("images.npy", images)
+    io.savemat("a.mat", {"A": rng.normal(size=(5, 6)), "flat": images.reshape(40, 6).T})
+    assert "x(:)" in shell.warning("fit forward images.npy --operator a.mat:A -o m")
+    assert "x(:)" in shell.warning("apply m a.mat:flat --samples-last -o out.npy")
+    assert "add --samples-last" in shell.error("fit forward a.mat:flat --operator a.mat:A -o m")
+    shell("fit forward a.mat:flat --samples-last --operator a.mat:A -o m")
+
+
+def test_one_table_may_hold_both_inputs_and_targets(shell, pairs):
+    x, y = pairs
+    table = pd.DataFrame(np.hstack([y[:, :1], x, y[:, 1:]]), columns=list("wabcdefxyz"))
+    table.to_csv("all.csv", index=False)
+    shell("fit regression x.npy y.npy -o apart")
+    shell("fit regression all.csv w,x,y,z -o m")
+    assert_allclose(rankmap.load("m").coef, rankmap.load("apart").coef)
+    assert shell("report m all.csv") == shell("report apart x.npy y.npy")
+    assert "named 'q'" in shell.error("fit regression all.csv w,q -o m")
+    assert "no file y.csv" in shell.error("fit regression all.csv y.csv -o m")

@@ -131,7 +131,8 @@ def test_folders_keep_names_and_depth_and_spare_other_files(tmp_path, dtype, top
     (out := tmp_path / "out").mkdir()
     for name in ("notes.txt", "a.png"):
         (out / name).write_text("earlier")
-    write(out, x, like=like)
+    with pytest.warns(UserWarning, match="changed the images by 22%"):
+        write(out, x, like=like)
     expected = np.repeat([0, 2, top, *in_range], channels).tolist()
     _, _, rows, about = png.Reader(bytes=(out / "a.png").read_bytes()).read()
     assert (list(next(rows)), 2 ** about["bitdepth"] - 1) == (expected, top)

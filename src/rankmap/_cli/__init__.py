@@ -10,7 +10,7 @@ import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack
 
-from cyclopts import CycloptsError
+from cyclopts import CycloptsError, UnusedCliTokensError
 
 from rankmap._cli.commands import app
 
@@ -27,7 +27,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except CycloptsError as error:
         error.verbose = False
         command = " ".join(["rankmap", *(error.command_chain or ())])
-        return _fail(f"{error} See '{command} --help'.", _MISUSED)
+        cure = " Quote a glob, as in 'scans/*.png'." * isinstance(error, UnusedCliTokensError)
+        return _fail(f"{error}{cure} See '{command} --help'.", _MISUSED)
     except KeyboardInterrupt:
         return _fail("interrupted.", _INTERRUPTED)
     except BrokenPipeError:  # As in `rankmap info | head`. Python flushes once more on exit.

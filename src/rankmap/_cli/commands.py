@@ -206,7 +206,7 @@ def solve(
 def report(
     model: o.Model,
     test: Annotated[str, o.data("Held-out clean samples; with TARGETS, held-out inputs.")],
-    targets: o.Targets = None,
+    targets: Annotated[str | None, o.data("The target of each input, if not in TEST.")] = None,
     /,
     *,
     output: Annotated[Path, o.output("The page to write.")] = Path("report.html"),

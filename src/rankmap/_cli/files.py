@@ -7,7 +7,7 @@ from pathlib import Path
 
 from rankmap._io import container, formats
 from rankmap._io.atomic import require_folder
-from rankmap._io.read import locate
+from rankmap._io.read import exists, locate
 from rankmap._models import LowRankMap, load
 from rankmap._models.moments import Moments
 
@@ -47,7 +47,9 @@ def load_statistics(name: Name) -> Moments:
 
 def require_apart(outputs: Iterable[Name | None], inputs: Iterable[Name | None]) -> None:
     """Refuse outputs that would overwrite an input or one another, or that have no folder."""
-    read = [path for name in inputs if name is not None for path in locate(str(name))[0]]
+    named = (str(name) for name in inputs if name is not None)
+    # Some names are of columns, and a missing file is reported when it is opened.
+    read = [path for name in named if exists(name) for path in locate(name)[0]]
     written: list[Path] = []
     for path in (Path(name).expanduser() for name in outputs if name is not None):
         require_folder(path)

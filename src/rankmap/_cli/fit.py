@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import math
 import time
-import warnings
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
+from rankmap._cli.cautions import warn_of_column_order, warn_of_tiny_noise
 from rankmap._cli.files import is_saved, load_statistics, require_savable
 from rankmap._cli.info import print_summary
 from rankmap._cli.options import PLAIN_READING, Reading
-from rankmap._cli.sources import one_per_entry, one_per_sample
+from rankmap._cli.sources import one_per_entry, one_per_sample, width_of
 from rankmap._cli.training import Training
 from rankmap._core.samples import Space
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import some
-from rankmap._io.read import exists, open_matrix
+from rankmap._io.errors import describe, some
+from rankmap._io.read import exists, locate, open_matrix
 from rankmap._models import fitting
 from rankmap._models.moments import Moments
 from rankmap._models.origin import PAIRED, Kind
 
-_ROUNDING_NOISE = 1 / math.sqrt(12)
 _PER_ENTRY = {"noise": 0, "image_weights": 0, "data_weights": -1}  # And the side that names them.
 
 
@@ -33,8 +29,7 @@ def fit_and_save(
     start = time.perf_counter()
     groups, time_series = given.pop("groups", None), given.pop("time_series", False)
     files = {name: value for name, value in given.items() if _names_a_file(name, value)}
-    group_file = groups if groups is not None and exists(groups) else None
-    require_savable(output, [inputs, targets, reading.sample_weight, group_file, *files.values()])
+    require_savable(output, [inputs, targets, reading.sample_weight, groups, *files.values()])
 
     if is_saved(inputs):
         if targets or groups or time_series or given.get("cv") or reading != PLAIN_READING:
@@ -47,12 +42,17 @@ def fit_and_save(
         fit = fitting.fit(kind, moments, **_parameters(kind, given, files, spaces))
     else:
         if kind in PAIRED and targets is None:
-            raise ValueError(f"this fit learns from pairs. Name the targets after {inputs}.")
+            raise ValueError(
+                f"this fit learns from pairs. Name the targets after {inputs}: a file, or columns."
+            )
         training = Training.open(inputs, targets, reading)
         spaces = tuple(Space(side.values.shape[1:], side.columns) for side in training.sides)
-        _warn_of_units(given.get("noise"), training.sides[0])
+        warn_of_tiny_noise(given.get("noise"), training.sides[0])
         folds = _folds(given.get("cv"), groups, time_series, training.sides[0])
-        fit = training.fit(kind, **_parameters(kind, given, files, spaces) | folds)
+        parameters = _parameters(kind, given, files, spaces)
+        if "operator" in files:
+            _require_axis(parameters["operator"].shape[1], training.sides[0])
+        fit = training.fit(kind, **parameters | folds)
 
     fit.map.save(output)
     print_summary(fit.map)
@@ -95,6 +95,7 @@ def _parameters(
     for name, source in files.items():
         if name == "operator":
             parameters[name] = open_matrix(source)
+            warn_of_column_order(locate(source)[0][0], spaces[0].shape)
         elif name == "noise" and is_saved(source):
             parameters[name] = load_statistics(source)
         else:
@@ -108,17 +109,14 @@ def _parameters(
     return parameters
 
 
-def _warn_of_units(noise: Any, data: Dataset) -> None:
-    """Catch a noise level that was meant for images scaled to [0, 1]."""
-    dtype = data.values.dtype
-    is_tiny = isinstance(noise, float) and 0 < noise < _ROUNDING_NOISE
-    if is_tiny and dtype in (np.uint8, np.uint16) and data.values[:16].max() > 1:
-        top = np.iinfo(dtype).max
-        warnings.warn(
-            f"--noise {noise:g} is less than the error of rounding to whole numbers, and "
-            f"{data.source} runs from 0 to {top}. If you mean {100 * noise:g}% of that range, "
-            f"give --noise {noise * top:g}.",
-            stacklevel=1,
+def _require_axis(width: int, data: Dataset) -> None:
+    """Refuse samples that would fit an operator of ``width`` inputs only along the other axis."""
+    if data.files is None and width_of(data) != width == len(data):
+        raise ValueError(
+            f"the operator takes {width} values per sample, but {data.source} has {width} samples "
+            f"of {describe(data.values.shape[1:])}. "
+            f"{'Leave out' if data.samples_last else 'If each column is a sample, add'} "
+            "--samples-last."
         )
 
 

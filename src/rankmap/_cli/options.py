@@ -35,7 +35,9 @@ Setting = int | float | str
 
 Clean = Annotated[str, data("Clean samples, or a statistics file.")]
 Inputs = Annotated[str, data("The inputs, or a statistics file of pairs.")]
-Targets = Annotated[str | None, data("The target of each input.")]
+Targets = Annotated[
+    str | None, data("The target of each input: data, or columns of that table, as in fat,protein.")
+]
 Model = Annotated[Path, Parameter(help="A model file.")]
 ModelOutput = Annotated[Path, output("The model file to write, such as model.safetensors.")]
 StatisticsOutput = Annotated[Path, output("The file to write, such as monday.safetensors.")]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
-from rankmap._cli.sources import as_samples, in_space, open_for
+from rankmap._cli.sources import as_samples, in_space
 from rankmap._core.samples import same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.read import open_data
@@ -26,15 +27,20 @@ def report_on(
         raise ValueError(f"cannot write {output}: the report is one page. Name an .html file.")
     model = load_model(model_file)
     origin = model._origin
-    if targets is None and not origin.can_simulate:
+    data = open_data(test, samples_last=samples_last)
+    answers = None if targets is None else open_data(targets, samples_last=samples_last)
+    if answers is None and _holds_both_sides(model, data):
+        answers = data
+    if answers is None and not origin.can_simulate:
         raise ValueError(
             f"{model_file} cannot make observations from clean samples, so the report needs "
             f"pairs. Name the targets after {test}."
         )
-    space = origin.samples if targets is None else origin.inputs
-    sides: tuple[Dataset, ...] = (open_for(space, test, samples_last, origin.samples.names),)
-    if targets is not None:
-        sides = pair(sides[0], open_for(origin.outputs, targets, samples_last))
+    space = origin.samples if answers is None else origin.inputs
+    sides: tuple[Dataset, ...] = (in_space(space, data, origin.samples.names),)
+    if answers is not None:
+        sides = pair(sides[0], in_space(origin.outputs, answers))
+    warn_of_units(model, sides[0], to_observe=answers is None)
     named = next((side for side in sides if side.sample_names), sides[0])
     rival = None
     if compare is not None:
@@ -49,6 +55,12 @@ def report_on(
         labels=named.sample_names,
     )
     print(*verdict.lines, f"Wrote {output}.", sep="\n")
+
+
+def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:
+    inputs, outputs = set(model.input_names or ()), set(model.output_names or ())
+    are_apart = bool(inputs and outputs) and inputs.isdisjoint(outputs)
+    return are_apart and inputs | outputs <= set(table.columns or ())
 
 
 def _open_rival(model: LowRankMap, source: str, samples_last: bool) -> Dataset:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from rankmap._cli.cautions import warn_of_column_order
 from rankmap._core.arrays import Array
 from rankmap._core.samples import Names, Samples, Space, same_space
 from rankmap._io.dataset import Dataset, pair
-from rankmap._io.errors import describe
+from rankmap._io.errors import describe, some
 from rankmap._io.read import open_data
 
 
@@ -47,6 +48,8 @@ def in_space(space: Space, data: Dataset, others: Names = None) -> Dataset:
     data = data.with_columns(space.names or (others if named_alike else None))
     shape = tuple(data.values.shape)
     if same_space(shape[1:], space.shape):
+        if shape[1:] != space.shape:
+            warn_of_column_order(data.path, max(shape[1:], space.shape, key=len))
         return data
     stored = (*shape[1:], shape[0]) if samples_last else shape
     is_array = data.columns is None and data.sample_names is None
@@ -84,3 +87,17 @@ def one_per_entry(source: str, names: Names) -> Array:
     data = open_data(source)
     values = np.asarray(data.with_columns(names).values[0] if len(data) == 1 else data.values)
     return values.reshape(()) if values.size == 1 else values
+
+
+def split_off(table: Dataset, targets: str) -> tuple[Dataset, Dataset]:
+    """Return a table without the columns that ``targets`` lists, and those columns."""
+    columns = table.columns or ()
+    names = [targets] if targets in columns else [name.strip() for name in targets.split(",")]
+    if unknown := [name for name in names if name not in columns]:
+        raise ValueError(
+            f"there is no file {targets}, and {table.source} has no column of numbers named "
+            f"{some(unknown)}. It has {some(list(columns))}."
+        )
+    if not (rest := [name for name in columns if name not in names]):
+        raise ValueError(f"every column of {table.source} is a target. Leave some as inputs.")
+    return table.with_columns(rest), table.with_columns(list(dict.fromkeys(names)))

@@ -24,7 +24,7 @@ def save_statistics(inputs: str, targets: str | None, output: Path, reading: Rea
 def merge_statistics(files: list[Path], output: Path) -> None:
     require_savable(output, files)
     for first, second in combinations(files, 2):
-        if first.samefile(second):
+        if first.exists() and second.exists() and first.samefile(second):
             raise ValueError(f"{second} is named twice, so it would count twice. Name it once.")
     total = load_statistics(files[0])
     for file in files[1:]:

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
+from rankmap._cli.cautions import warn_of_stacking
 from rankmap._cli.device import mover
 from rankmap._cli.options import Reading
-from rankmap._cli.sources import as_samples, one_per_sample, spans, width_of
+from rankmap._cli.sources import as_samples, one_per_sample, spans, split_off, width_of
 from rankmap._core.arrays import Array
 from rankmap._core.threads import reporter
 from rankmap._io.dataset import Dataset, pair
-from rankmap._io.errors import describe
-from rankmap._io.read import open_data
+from rankmap._io.read import exists, open_data
 from rankmap._models import fitting
 from rankmap._models.origin import Kind
 
@@ -38,14 +37,11 @@ class Training:
                 "Save it with two axes: samples, then their values."
             )
         sides: tuple[Dataset, ...] = (first,)
-        if targets is not None:
+        if targets is not None and first.columns and not exists(targets):
+            sides = split_off(first, targets)
+        elif targets is not None:
             sides = pair(first, open_data(targets, samples_last=reading.samples_last))
-        if odd := next(filter(_seems_stacked_last, sides), None):
-            warnings.warn(
-                f"{odd.source} is read as {len(odd)} samples of {describe(odd.values.shape[1:])}. "
-                f"If it holds {odd.values.shape[-1]} images, add --samples-last.",
-                stacklevel=1,
-            )
+        warn_of_stacking(sides)
         source = reading.sample_weight
         return cls(sides, None if source is None else one_per_sample(source, first), reading)
 
@@ -76,10 +72,3 @@ class Training:
                 advance(span.stop - span.start)
         assert fit is not None
         return fit
-
-
-def _seems_stacked_last(data: Dataset) -> bool:
-    """Spot square images along the last axis, whose counts agree in pairs and so raise no error."""
-    count, *sample = data.values.shape
-    is_stack = len(sample) > 1 and count == sample[0] < sample[-1]
-    return is_stack and not data.samples_last and data.files is None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from rankmap._io import formats
 from rankmap._io.atomic import replacing
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, needing_libraries
+from rankmap._io.formats.pixels import image_shape
 from rankmap._io.output import Output
 
 
@@ -48,22 +50,19 @@ def write_data(
     target = Path(path).expanduser()
     names = None if columns is None else tuple(map(str, columns))
     output = Output(blocks, tuple(map(int, shape)), np.dtype(dtype), names, like, samples_last)
-    kind = require_format(path)
-    try:
+    kind = require_format(path, output.shape)
+    with _naming(target):
         _check(target, output)
-        with needing_libraries(f"writing {target}"):
-            writer = formats.module_for(kind, target)
-            if kind in ("folder", "zarr"):
-                writer.write(target, output)  # Folders have their own rules for what to replace.
-            else:
-                with replacing(target) as scratch:
-                    writer.write(scratch, output)
-    except Refusal as error:
-        raise ValueError(f"cannot write {target}: {error}") from None
+        writer = formats.module_for(kind, target)
+        if kind in ("folder", "zarr"):
+            writer.write(target, output)  # Folders have their own rules for what to replace.
+        else:
+            with replacing(target) as scratch:
+                writer.write(scratch, output)
 
 
-def require_format(path: str | os.PathLike[str]) -> str:
-    """Return the format that an output's name asks for, or refuse the name."""
+def require_format(path: str | os.PathLike[str], shape: tuple[int, ...]) -> str:
+    """Return the format that an output's name asks for, or refuse it for data of ``shape``."""
     target = Path(path).expanduser()
     kind = formats.SUFFIXES.get(target.suffix.lower())
     if kind is None and (not target.suffix or target.is_dir() or os.fspath(path)[-1] in "/\\"):
@@ -76,7 +75,19 @@ def require_format(path: str | os.PathLike[str]) -> str:
         )
     if target.is_dir() and kind not in ("folder", "zarr"):
         raise ValueError(f"cannot write {target}: a folder has that name. Choose another.")
+    if kind in ("folder", "picture", "tiff"):
+        with _naming(target):
+            image_shape(shape)
     return kind
+
+
+@contextmanager
+def _naming(target: Path) -> Iterator[None]:
+    try:
+        with needing_libraries(f"writing {target}"):
+            yield
+    except Refusal as error:
+        raise ValueError(f"cannot write {target}: {error}") from None
 
 
 def _check(target: Path, output: Output) -> None:

@@ -80,7 +80,7 @@ def _fetch(
 
 
 def write(path: Path, output: Output) -> None:
-    shape, dtype = pixels.image_shape(output), pixels.bit_depth(output)
+    shape, dtype = pixels.image_shape(output.shape), pixels.bit_depth(output)
     if path.is_file():
         raise Refusal("a file has that name. Choose another for the folder.")
     names = output.like.files if output.like else None

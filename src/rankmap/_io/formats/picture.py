@@ -74,7 +74,7 @@ def save(path: Path, image: np.ndarray) -> None:
 
 
 def write(path: Path, output: Output) -> None:
-    shape, dtype = pixels.image_shape(output), pixels.bit_depth(output)
+    shape, dtype = pixels.image_shape(output.shape), pixels.bit_depth(output)
     if output.shape[0] != 1:
         raise Refusal(f"it holds one image, not {output.shape[0]}. Name a folder or a .tif stack.")
     check(path, dtype)

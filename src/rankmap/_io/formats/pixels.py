@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 from rankmap._io.errors import Refusal, describe
 from rankmap._io.output import Output, cast
 
-_MOST_LOSS = 0.3
+_MOST_LOSS, _NOTABLE_LOSS = 0.3, 0.05
 
 
 def upright(images: np.ndarray, orientation: int, rows: int = 0) -> np.ndarray:
@@ -38,9 +39,9 @@ def grey_if_colourless(images: np.ndarray) -> np.ndarray:
     return images[..., 0] if (images == images[..., :1]).all() else images
 
 
-def image_shape(output: Output) -> tuple[int, ...]:
-    """Return the shape of one image of ``output``, or refuse samples that are not images."""
-    shape = output.shape[1:]
+def image_shape(whole: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the shape of one image of a stack, or refuse samples that are not images."""
+    shape = whole[1:]
     if len(shape) < 2 or shape[2:] not in ((), (1,), (3,)):
         raise Refusal(
             f"its samples ({describe(shape)}) are not grey or RGB images. Write .npy, .h5 or .csv."
@@ -73,4 +74,10 @@ def at_bit_depth(output: Output) -> Iterator[tuple[slice, np.ndarray]]:
         raise Refusal(
             f"its values, from {low:.3g} to {high:.3g}, would not survive as {dtype} images like "
             "the input's. Write a .tif stack or .npy, which keep them as they are."
+        )
+    if lost > _NOTABLE_LOSS**2 * total:
+        warnings.warn(
+            f"rounding and clipping to {dtype} changed the images by {(lost / total) ** 0.5:.0%}, "
+            f"as their values run from {low:.3g} to {high:.3g}. A .tif stack or .npy keeps them.",
+            stacklevel=1,
         )

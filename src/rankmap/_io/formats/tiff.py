@@ -82,7 +82,7 @@ def save(path: Path, image: np.ndarray) -> None:
 
 
 def write(path: Path, output: Output) -> None:
-    shape = pixels.image_shape(output)
+    shape = pixels.image_shape(output.shape)
     images = (image.reshape(shape) for _, block in output.blocks() for image in block)
     tifffile.imwrite(
         path,

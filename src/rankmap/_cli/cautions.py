@@ -1,0 +1,91 @@
+"""Warnings about data that can be used as it is given, but was probably meant otherwise."""
+
+from __future__ import annotations
+
+import math
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankmap._core.arrays import Shape
+from rankmap._core.samples import Samples
+from rankmap._io import formats
+from rankmap._io.dataset import Dataset
+from rankmap._io.errors import describe
+from rankmap._models import LowRankMap
+
+_PROBED_SAMPLES = 32
+_OTHER_UNITS = 50  # Well below the factor 255 between the two usual scales of an image.
+_ROUNDING_NOISE = 1 / math.sqrt(12)
+
+
+def warn_of_units(model: LowRankMap, data: Dataset, *, to_observe: bool = False) -> None:
+    """Catch images of 0 to 255 given to a model of 0 to 1, and the reverse.
+
+    ``to_observe`` says that ``data`` holds clean samples, from which the inputs are simulated.
+    """
+    head = data.values[:_PROBED_SAMPLES]
+    samples = Samples(head, data.source, head.shape[1:], data.columns, 0)
+    inputs = model.simulate(samples, seed=0)[0] if to_observe else samples
+    too_large = np.median(model.novelty(inputs)) > _OTHER_UNITS**2
+    is_target = to_observe and model.kind == "inverse"
+    mean = model._origin.target_mean if is_target else model._solution.input_mean
+    largest, usual = np.abs(head).max(), np.abs(mean).max()
+    if too_large or 0 < largest < usual / _OTHER_UNITS:
+        warnings.warn(
+            f"{data.source} starts with samples far from those of the fit (largest value "
+            f"{largest:.3g}). Values are taken as they are, so check that the units agree.",
+            stacklevel=1,
+        )
+
+
+def warn_of_tiny_noise(noise: Any, data: Dataset) -> None:
+    """Catch a noise level that was meant for images scaled to [0, 1]."""
+    dtype = data.values.dtype
+    is_tiny = isinstance(noise, float) and 0 < noise < _ROUNDING_NOISE
+    if is_tiny and dtype in (np.uint8, np.uint16) and data.values[:16].max() > 1:
+        top = np.iinfo(dtype).max
+        warnings.warn(
+            f"--noise {noise:g} is less than the error of rounding to whole numbers, and "
+            f"{data.source} runs from 0 to {top}. If you mean {100 * noise:g}% of that range, "
+            f"give --noise {noise * top:g}.",
+            stacklevel=1,
+        )
+
+
+def warn_of_stacking(sides: Iterable[Dataset]) -> None:
+    """Catch images along the last axis, whose counts agree in pairs and so raise no error."""
+    if data := next(filter(_seems_stacked_last, sides), None):
+        warnings.warn(
+            f"{data.source} is read as {len(data)} samples of {describe(data.values.shape[1:])}. "
+            f"If it holds {data.values.shape[-1]} images, add --samples-last.",
+            stacklevel=1,
+        )
+
+
+def _seems_stacked_last(data: Dataset) -> bool:
+    *image, count = data.values.shape
+    if len(image) < 2 or data.samples_last or data.files is not None:
+        return False
+    is_square = image[0] == image[1] != count and image[2:] in ([], [1], [3])
+    return is_square or (count > max(image) and (image[0] == image[1] or _is_matlab(data.path)))
+
+
+def warn_of_column_order(path: Path | None, shape: Shape) -> None:
+    """Point out that a MATLAB file's flat vectors are taken to list ``shape`` row by row."""
+    if _is_matlab(path) and sum(side > 1 for side in shape) > 1:
+        assert path is not None
+        axes = " ".join(map(str, range(len(shape), 0, -1)))
+        warnings.warn(
+            f"{path.name} is taken to list each {describe(shape)} sample row by row, but MATLAB's "
+            f"x(:) goes column by column. If it was made that way, use flat samples throughout, "
+            f"or make it again from permute(x, [{axes}]).",
+            stacklevel=1,
+        )
+
+
+def _is_matlab(path: Path | None) -> bool:
+    return path is not None and formats.kind_of(path) == "matlab"

@@ -292,3 +292,25 @@ def test_many_smooth_snapshots_give_their_map_to_rounding(affine, rank, rng):
     model = rankmap.ReducedRankRegression(alpha=0, rank=rank, affine=affine)
     model.fit(states[:600], later[:600])
     assert_close(model.predict(states[600:]), later[600:], 1e-10 if rank is None else 1e-7)
+
+
+@pytest.mark.parametrize("outputs", [4, 500])
+@pytest.mark.parametrize(("dtype", "offset"), [(np.float32, 0), (float, 1e8)])
+def test_wide_full_rank_maps_predict_as_well_as_least_squares(outputs, dtype, offset, rng):
+    causes = normal(rng, 80, 3)
+    X = (causes @ normal(rng, 3, 1000) + 2e-3 * normal(rng, 80, 1000) + offset).astype(dtype)
+    y = causes @ normal(rng, 3, outputs)
+    model = rankmap.ReducedRankRegression(alpha=0).fit(X[:30], y[:30])
+    centred = X - X[:30].mean(axis=0, dtype=float)
+    matrix = np.linalg.lstsq(centred[:30], y[:30] - y[:30].mean(axis=0), rcond=1e-6)[0]
+    assert_close(model.predict(X[30:]), centred[30:] @ matrix + y[:30].mean(axis=0), 3e-6)
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1e-15, 1e-18])
+@pytest.mark.parametrize("seed", range(6))
+def test_a_target_in_tiny_units_survives_the_factors(scale, seed):
+    rng = np.random.default_rng(seed)
+    X = normal(rng, 200, 10)
+    y = (X @ normal(rng, 10, 6) + 0.1 * normal(rng, 200, 6)) * [1, 1, 1, 1, 1, scale]
+    model = rankmap.ReducedRankRegression(alpha=0, rank=6, affine=False).fit(X, y)
+    assert_close(model.predict(X)[:, -1], X @ np.linalg.lstsq(X, y[:, -1])[0])

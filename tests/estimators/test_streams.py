@@ -131,3 +131,9 @@ def test_a_refused_batch_leaves_the_statistics(kind, size):
 def test_a_stream_cannot_be_split_into_folds():
     with pytest.raises(ValueError, match="cv"):
         Problem.make("regression").stream([10], cv=3)
+
+
+def test_samples_are_not_added_to_exact_moments(rng):
+    model = rankmap.Autoencoder().fit(rankmap.Moments(np.zeros(3), np.eye(3)))
+    with pytest.raises(ValueError, match="exact moments"):
+        model.partial_fit(rng.standard_normal((10, 3)))

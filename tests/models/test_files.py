@@ -330,3 +330,16 @@ def test_a_private_file_stays_private_when_it_is_replaced(saved, path):
     path.chmod(0o600)
     saved[0].save(path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("outputs", [120, 10])
+@pytest.mark.parametrize("alpha", [0, "auto"])
+def test_an_operators_file_is_the_same_for_any_mixture_of_its_pairs(alpha, outputs, rng, tmp_path):
+    # What does not change when the pairs are rotated into each other cannot give them away.
+    X, operator = normal(rng, 20, 100), normal(rng, 100, outputs)
+    files = []
+    for images in (X, np.linalg.qr(normal(rng, 20, 20))[0] @ X):
+        rankmap.OperatorSVD(alpha=alpha).fit(images, images @ operator).save(tmp_path / "model")
+        files.append(load_file(tmp_path / "model"))
+    for name in (name for name, array in files[0].items() if array.ndim == 2):
+        assert_close(abs(files[0][name]), abs(files[1][name]), 1e-7)

@@ -31,7 +31,7 @@ def show(browser, tmp_path):
     path, page = tmp_path / "report.html", browser.new_page()
     complaints, requests = [], []
     page.on("console", lambda message: complaints.append(message.text))
-    page.on("pageerror", complaints.append)
+    page.on("pageerror", lambda error: complaints.append(error))
     page.on("request", lambda request: requests.append(request.url))
 
     def write_and_open(*arguments, **options):

@@ -13,7 +13,6 @@ import numpy as np
 
 from rankmap._core import arrays
 from rankmap._core.arrays import AnyArray, Array, Shape
-from rankmap._core.linalg import shortened
 from rankmap._core.memory import require_memory
 from rankmap._core.samples import Samples
 from rankmap._core.threads import Advance, over_ranges
@@ -103,7 +102,7 @@ class _Plan(NamedTuple):
 
 @dataclass(eq=False)
 class Chain:
-    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``."""
+    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices."""
 
     origin: Array
     matrices: list[Array]
@@ -111,8 +110,10 @@ class Chain:
     _plans: dict[Any, _Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        # Thin products are the cheaper at low rank, and one dense product at high rank.
-        self.matrices = shortened(self.matrices)
+        # Two thin products are the cheaper at low rank, and one dense product at high rank.
+        size = len(self.origin) * len(self.end)
+        if len(self.matrices) > 1 and sum(matrix.size for matrix in self.matrices) >= size:
+            self.matrices = [self.matrices[0] @ self.matrices[1]]
         self._is_complex = any(map(arrays.is_complex, (self.origin, self.end, *self.matrices)))
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -143,7 +144,7 @@ class Chain:
         elif rows.dtype != dtype:
             rows = arrays.namespace(rows).astype(rows, dtype)
         # NaN and infinity spread to every code, so checking those checks the inputs for less.
-        codes = reduce(matmul, matrices[:-1], rows)
+        codes = rows @ matrices[0] if len(matrices) > 1 else rows
         result = codes @ matrices[-1] if out is None else np.matmul(codes, matrices[-1], out=out)
         first = codes if len(matrices) > 1 else result
         require_finite(first if first.shape[1] else rows)

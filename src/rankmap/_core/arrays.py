@@ -76,7 +76,7 @@ def to_numpy(values: AnyArray) -> Array:
         return (values.float() if is_unknown else values).numpy(force=True)
     if array_api_compat.is_cupy_array(values):
         return values.get()
-    return np.from_dlpack(values, device="cpu")
+    return np.from_dlpack(values, device="cpu").copy()  # Before NumPy 2.2, it is read-only.
 
 
 def beside(values: Array, other: AnyArray, dtype: Any = None) -> AnyArray:

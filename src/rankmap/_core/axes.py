@@ -57,7 +57,7 @@ class Product:
         """Return a square matrix and orthonormal rows whose product this is, if that is cheap."""
         if self.mix is None:
             return None
-        kernel = self._kernel[0]
+        kernel = Product(self.rows, None, self._kernel).kernel()
         if (mix := linalg.whitening(kernel, 1e-6 * kernel.diagonal().real)) is None:
             return None  # The rows are too close to dependent.
         square = self.mix @ adjoint(linalg.cholesky(kernel))

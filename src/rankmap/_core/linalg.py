@@ -57,29 +57,6 @@ def whitening(kernel: Array, margin: Array | float = 0.0) -> Array | None:
         return _lapack("trtri", upper)(upper.T, lower=True, overwrite_c=True)[0].conj()
 
 
-def inverse(matrix: Array, shift: float) -> Array:
-    """Return the inverse of ``matrix + shift``, which must be positive definite."""
-    upper = cholesky(matrix, shift)
-    assert upper is not None
-    with _without_contention(upper):
-        half = _lapack("potri", upper)(upper.T, lower=True, overwrite_c=True)[0].T
-    whole = half + adjoint(half)
-    whole.flat[:: len(whole) + 1] /= 2
-    return whole
-
-
-def shortened(product: list[Array]) -> list[Array]:
-    """Multiply out the neighbours in a product of matrices wherever that makes it much smaller."""
-
-    def growth(index: int) -> float:
-        first, second = product[index : index + 2]
-        return len(first) * second.shape[1] / (first.size + second.size or 1e-9)
-
-    while len(product) > 1 and growth(best := min(range(len(product) - 1), key=growth)) < 0.75:
-        product = [*product[:best], product[best] @ product[best + 1], *product[best + 2 :]]
-    return product
-
-
 def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns."""
     size = len(matrix)
@@ -121,7 +98,10 @@ def graded_svd(rows: Array) -> tuple[Array, Array, Array]:
     order = np.argsort(-np.abs(rows).max(axis=0))
     basis, upper, pivots = scipy.linalg.qr(adjoint(rows[:, order]), mode="economic", pivoting=True)
     left, values, right = scipy.linalg.svd(adjoint(upper), lapack_driver="gesvd")
-    return left[np.argsort(pivots)], values, (right @ adjoint(basis))[:, np.argsort(order)]
+    left, right = left[np.argsort(pivots)], (right @ adjoint(basis))[:, np.argsort(order)]
+    # A small column's entries in the strong vectors are more accurate from the column itself.
+    is_small = np.abs(rows).max(axis=0) < 1e-3 * values[:, None]
+    return left, values, np.divide(adjoint(left) @ rows, values[:, None], right, where=is_small)
 
 
 def triangularise(rows: Array, leading: int) -> tuple[Array, Array]:

@@ -78,6 +78,15 @@ class OperatorAssessor(PairAssessor):
         images, axes = self.triplets
         return images.mixed(adjoint(axes.left)).dense(), axes.right.dense()
 
+    @property
+    def span(self) -> Array:
+        """An orthonormal basis of the images' span. That of `triplets` would give them away."""
+        basis, vectors = self.triplets[0], self.vectors[0]
+        if len(vectors) == basis.shape[0]:
+            return vectors
+        along = self.regression.rows.inputs @ basis.dense_adjoint()
+        return basis.mixed(adjoint(linalg.eigh(adjoint(along) @ along)[1])).dense()
+
     @cached_property
     def ladder(self) -> Ladder:
         (inputs, targets, rest), (images, data) = self.regression.rows, self.vectors
@@ -120,7 +129,7 @@ class Inverter:
             if self.automatic
             else 0.0
         )
-        spectrum, span = regression.spectrum, forward.triplets[0].dense()
+        spectrum, span = regression.spectrum, forward.span
         is_exact = not forward.ridge and len(spectrum.values) == len(span)
         return Inversion(
             spectrum.right.dense(),

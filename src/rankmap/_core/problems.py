@@ -36,10 +36,8 @@ def _solve(assessor: Assessor, rank: Rank, input_mean: Array, output_mean: Array
         fix_phases(factors)
         return factors
 
-    if rank is not None or regression.is_symmetric:
-        return Solution(factorise(), input_mean, output_mean, assessor)
-    first, *others = regression.full_rank(ridge)
-    matrix = Unfactored([unscaled(first), *others], factorise)
+    dense = regression.full_rank(ridge) if rank is None and not regression.is_symmetric else None
+    matrix = factorise() if dense is None else Unfactored(unscaled(dense), factorise)
     return Solution(matrix, input_mean, output_mean, assessor)
 
 

@@ -52,8 +52,12 @@ class Factors(NamedTuple):
 class Unfactored:
     """A map of full rank. Applying it takes no SVD, so that waits until something needs it."""
 
-    product: list[Array]
+    dense: Array
     factorise: Callable[[], Factors]
+
+    @property
+    def product(self) -> list[Array]:
+        return [self.dense]
 
     @cached_property
     def factors(self) -> Factors:

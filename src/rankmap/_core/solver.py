@@ -137,17 +137,23 @@ class Regression:
             encoder = self.spectrum.right.mixed(adjoint(weights)).dense_adjoint()
         return Factors(encoder, axes.right.dense(copy=True), axes.values)
 
-    def full_rank(self, ridge: float) -> list[Array]:
-        """Return matrices whose product is the best map of any rank."""
+    def full_rank(self, ridge: float) -> Array | None:
+        """Return the best map of any rank as one matrix, unless its factors would be smaller."""
         if (gram := self._resolved_gram(ridge)) is not None:
-            return [linalg.solve_upper(*gram.whitened(ridge))]
-        if (inverse := self._inverse_kernel(ridge)) is not None:
-            return linalg.shortened([adjoint(self.rows.inputs), inverse, self.rows.targets])
+            return linalg.solve_upper(*gram.whitened(ridge))
+        inputs, targets, _ = self.rows
+        size, outputs = inputs.shape[1], targets.shape[1]
+        least_rank = size * outputs / (size + outputs)
+        if len(inputs) < least_rank:
+            return None
+        if (upper := self._kernel_root(ridge)) is not None:
+            whitened = linalg.solve_upper(upper, targets, transposed=True)
+            return adjoint(inputs) @ linalg.solve_upper(upper, whitened)
         values = self.spectrum.values
-        right = self.spectrum.right.mixed(values / (values**2 + ridge))
-        mixes = [] if right.mix is None else [adjoint(right.mix)]
-        parts = [adjoint(right.rows), *mixes, adjoint(self.spectrum.left), self.rows.targets]
-        return linalg.shortened(parts)
+        if len(values) < least_rank:
+            return None
+        weights = (values / (values**2 + ridge))[:, None] * self.coordinates
+        return self.spectrum.right.mixed(adjoint(weights)).dense_adjoint()
 
     def _may_skip_spectrum(self, ridge: float, spread: Array) -> bool:
         """Say whether it is still to be worked out, and no input varies only in its last bits."""
@@ -166,8 +172,8 @@ class Regression:
             return gram_of(*self.rows).resolved(ridge)
         return None
 
-    def _inverse_kernel(self, ridge: float) -> Array | None:
-        """Return ``(Z Zᴴ + ridge)⁻¹``, if the inputs are wide and that sum resolves them."""
+    def _kernel_root(self, ridge: float) -> Array | None:
+        """Return R with ``RᴴR = Z Zᴴ + ridge``, if the inputs are wide and it resolves them."""
         inputs = self.rows.inputs
         if not 0 < len(inputs) < inputs.shape[1]:
             return None
@@ -177,7 +183,7 @@ class Regression:
         least = RESOLUTION * float(np.linalg.norm(kernel))  # This norm bounds the eigenvalues.
         if ridge <= least and linalg.cholesky(kernel, ridge - least) is None:
             return None
-        return linalg.inverse(kernel, ridge)
+        return linalg.cholesky(kernel, ridge)
 
     def _solve_symmetric(self, ridge: float, rank: int | None) -> Factors:
         power, decoder = self._leading_power(rank)

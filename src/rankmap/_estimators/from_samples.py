@@ -89,7 +89,7 @@ class Denoiser(_WithPrior):
     @property
     def noise_(self) -> Any:
         """The estimated standard deviation of the noise, or ``noise`` as it was given."""
-        return self.map_.chosen.get("noise", self.noise)
+        return self.map_.chosen.get("noise", self._fitted.settings.given[1]["noise"])
 
 
 class ForwardMap(_WithPrior):

@@ -138,6 +138,8 @@ def fit(
     cv = parameters.get("cv")
     if cv is not None and (previous or isinstance(X, Moments)):
         raise ValueError("cv needs all the samples in one call of fit. Leave cv out, or pass them.")
+    if previous and previous.gathered[0].count >= POPULATION:
+        raise ValueError("samples cannot be added to exact moments. Build those with a count.")
     if groups is not None and not hasattr(cv, "split"):
         raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
     if isinstance(X, Moments):

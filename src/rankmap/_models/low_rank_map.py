@@ -134,7 +134,7 @@ class LowRankMap:
         product = self._solution.matrix.product
         size = len(product[0]) * product[-1].shape[1]
         require_memory(size * product[0].itemsize, "the dense matrix", "Use its two factors.")
-        matrix = np.linalg.multi_dot(product).T if len(product) > 1 else product[0].T.copy()
+        matrix = (product[0] @ product[1]).T if len(product) > 1 else product[0].T.copy()
         return matrix if self.output_shape else matrix[0]
 
     @property

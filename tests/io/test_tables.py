@@ -79,8 +79,8 @@ def test_a_bad_cell_is_located(table, cell, repeats):
     [
         ("", "empty"),
         ("a,b\n", "no rows of numbers"),
-        ("a,Ź\n1,2\n".encode("cp1250"), "not UTF-8"),
-        ("a,b\n1,2\n".encode("utf-16-le"), "not UTF-8"),
+        ("a,°C\n1,2\n".encode("cp1252"), "not UTF-8"),
+        ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         ("a,a\n1,2\n", "more than one column is named 'a'"),
         ("a,b\nmm,kg\n1,2\n3,5\n", "row 2, column 'a' holds 'mm'"),
         ("a,b\nERR,ERR\n1,2\n3,5\n", "row 2, column 'a' holds 'ERR'"),
@@ -257,21 +257,3 @@ def test_workbooks_with_titles_and_several_sheets(tmp_path):
     book.save(path)
     with pytest.raises(MemoryError, match="XFD1048576"):
         open_data(path)
-
-
-@LENGTHS
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_excels_unicode_text_is_read(table, encoding, repeats):
-    text = "\ufeffProbe\tλ\t°C\r\n" + "試料\t1,5\t2\r\nb\t-3\t7,25\r\n" * repeats
-    data = table(text.encode(encoding))
-    assert (data.columns, data.labels) == (("λ", "°C"), {"Probe": ("試料", "b") * repeats})
-    assert_array_equal(data.values, [[1.5, 2], [-3, 7.25]] * repeats)
-
-
-@pytest.mark.parametrize("repeats", [1, 2000], ids=["short", "long"])
-def test_windows_text_is_read_and_the_guess_is_shown(table, repeats):
-    text = "Probe;a;b\r\n" + "x;1,5;2\r\n" * repeats + "Köln;-3;7,25\r\n"
-    with pytest.warns(UserWarning, match="Windows text: 'Köln'"):
-        data = table(text.encode("cp1252"))
-    assert data.labels == {"Probe": ("x",) * repeats + ("Köln",)}
-    assert_array_equal(data.values, [[1.5, 2]] * repeats + [[-3, 7.25]])

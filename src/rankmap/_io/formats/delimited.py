@@ -1,15 +1,14 @@
-"""CSV and TSV files, with any common separator and encoding."""
+"""CSV and TSV files, in UTF-8, with any common separator."""
 
 from __future__ import annotations
 
 import codecs
 import csv
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from dataclasses import replace
-from itertools import chain, compress, islice
+from itertools import compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from pyarrow import csv as arrow_csv
 
 from rankmap._core.memory import require_memory
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, some
+from rankmap._io.errors import Refusal
 from rankmap._io.output import Output
 from rankmap._io.tables.cells import filled_rows, from_rows
 from rankmap._io.tables.columns import is_label_name, to_dataset
@@ -28,8 +27,6 @@ from rankmap._io.tables.numbers import evident_mark, is_number, matches, plain_p
 from rankmap._io.tables.sheet import lay_out
 
 _SEPARATORS = "\t;|, "  # In a tie the first wins: 1,5;2,5 has decimal commas.
-_UTF8, _WINDOWS = "utf-8-sig", "cp1252"
-_SAVE_AS_UNICODE = 'Save it again as "CSV UTF-8", or as an Excel workbook.'
 _WAY_OUT = "Convert it to .npy, HDF5 or Zarr, which are read in blocks."
 
 
@@ -37,49 +34,29 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     if key is not None and key not in HEADER_KEYS:
         raise Refusal(f"a text table takes :header or :noheader after its name, not :{key}.")
     require_memory(3 * path.stat().st_size, f"reading {path}", _WAY_OUT)
-    for encoding in _encodings(path):
-        with suppress(UnicodeError):
-            data = _read(path, encoding, HEADER_KEYS.get(key or ""), samples_last)
-            if encoding == _WINDOWS:
-                _warn_of_guess(path, data)
-            return data
-    raise Refusal(f"its text is not UTF-8. {_SAVE_AS_UNICODE}")
+    try:
+        return _read(path, HEADER_KEYS.get(key or ""), samples_last)
+    except UnicodeDecodeError:
+        raise Refusal(
+            'its text is not UTF-8. Save it again as "CSV UTF-8", or as an Excel workbook.'
+        ) from None
 
 
-def _encodings(path: Path) -> list[str]:
-    with path.open("rb") as file:
-        mark = file.read(3)
-    if mark.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # Excel's "Unicode Text".
-        return ["utf-16"]
-    return [_UTF8] if mark == codecs.BOM_UTF8 else [_UTF8, _WINDOWS]
-
-
-def _warn_of_guess(path: Path, data: Dataset) -> None:
-    """Show names that another code page would spell otherwise. Digits are the same in all."""
-    names = chain(data.columns or (), data.labels, *data.labels.values())
-    if guessed := [name for name in dict.fromkeys(names) if not name.isascii()]:
-        warnings.warn(
-            f"{path.name} is not UTF-8, so it is read as Western Windows text: "
-            f"{some(guessed, 3)}. Is that wrong? {_SAVE_AS_UNICODE}",
-            stacklevel=1,
-        )
-
-
-def _read(path: Path, encoding: str, has_header: bool | None, samples_last: bool) -> Dataset:
-    separator = _separator(path, encoding)
+def _read(path: Path, has_header: bool | None, samples_last: bool) -> Dataset:
+    separator = _separator(path)
     doubtful = ",." if separator == ";" else ","
-    with closing(_rows(path, encoding, separator)) as rows:
+    with closing(_rows(path, separator)) as rows:
         head = take_head(rows)
         names, start = find_layout(head, has_header)
         following = list(islice(rows, 1))
-        parsed = _parse(path, encoding, separator, head[start:], names) if following else None
+        parsed = _parse(path, separator, head[start:], names) if following else None
         if parsed is None:
             require_memory(16 * path.stat().st_size, f"reading the uneven rows of {path}", _WAY_OUT)
             whole = [*head, *following, *rows]
             return from_rows(whole, has_header, samples_last=samples_last, doubtful=doubtful)
 
     def row_number(row: int) -> int:
-        with closing(_rows(path, encoding, separator)) as rows:
+        with closing(_rows(path, separator)) as rows:
             return next(islice(rows, start + row, None))[0]
 
     columns, mark = parsed
@@ -88,7 +65,7 @@ def _read(path: Path, encoding: str, has_header: bool | None, samples_last: bool
     )
 
 
-def _rows(path: Path, encoding: str, separator: str) -> Any:
+def _rows(path: Path, separator: str) -> Any:
     """Yield the rows that are not blank, each numbered by its first line."""
 
     def numbered(reader: Any) -> Iterator[Row]:
@@ -98,20 +75,20 @@ def _rows(path: Path, encoding: str, separator: str) -> Any:
                 yield line, cells
             line = reader.line_num + 1
 
-    with path.open(encoding=encoding, newline="") as file:
+    with path.open(encoding="utf-8-sig", newline="") as file:
         yield from filled_rows(
             numbered(csv.reader(file, delimiter=separator, skipinitialspace=True))
         )
 
 
-def _separator(path: Path, encoding: str) -> str:
+def _separator(path: Path) -> str:
     """Return the separator that Excel's first line declares, or that yields the most numbers."""
-    with path.open(encoding=encoding) as file:
+    with path.open(encoding="utf-8-sig") as file:
         lines = [line[:2000] for line in islice(filter(str.strip, file), HEAD)]
     if not lines:
         raise Refusal("it is empty. Save or export it again.")
     if "\0" in lines[0]:
-        raise UnicodeError
+        raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "not text")
     if declared := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.I):
         return declared[1]
     with_digits = [line for line in lines if re.search(r"\d", line)] or lines[:1]
@@ -130,7 +107,7 @@ def _separator(path: Path, encoding: str) -> str:
 
 
 def _parse(
-    path: Path, encoding: str, separator: str, top: list[Row], names: list[str] | None
+    path: Path, separator: str, top: list[Row], names: list[str] | None
 ) -> tuple[list[Any], str | None] | None:
     """Return Arrow columns from ``top`` onwards, and the decimal mark if that much shows it.
 
@@ -155,10 +132,7 @@ def _parse(
             table = arrow_csv.read_csv(
                 path,
                 arrow_csv.ReadOptions(
-                    skip_rows=top[0][0] - 1,
-                    column_names=list(types),
-                    block_size=block_size,
-                    encoding="utf8" if encoding == _UTF8 else encoding,
+                    skip_rows=top[0][0] - 1, column_names=list(types), block_size=block_size
                 ),
                 arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
                 arrow_csv.ConvertOptions(

@@ -1,5 +1,6 @@
 import gzip
 import os
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -19,6 +20,13 @@ def present(path):
     if not path.exists():
         (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs the data set {path}")
     return path
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.fixture

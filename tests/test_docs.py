@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import h5py
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from PIL import Image
@@ -32,7 +31,6 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for block in blocks(page, "python"):
         exec(compile(block, page.name, "exec"), namespace)
-    plt.close("all")
 
 
 def write_the_files_that_commands_name(rng):

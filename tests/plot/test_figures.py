@@ -11,12 +11,6 @@ from rankmap import plot
 from rankmap.plot._cases import SEED
 
 
-@pytest.fixture(autouse=True)
-def close_figures():
-    yield
-    plt.close("all")
-
-
 def pictures(figure):
     return np.array([image.get_array() for ax in figure.axes for image in ax.images])
 

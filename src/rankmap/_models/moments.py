@@ -26,7 +26,8 @@ def scrambled(statistics: Statistics) -> Statistics:
     if not isinstance(root, Root):
         return statistics
     rotation, _ = np.linalg.qr(np.random.default_rng().standard_normal((root.height, root.height)))
-    return replace(statistics, scatter=replace(root, blocks=(rotation @ root.rows,)))
+    rows = rotation @ np.vstack(root.blocks)  # Unlike `root.rows`, this copy is not kept.
+    return replace(statistics, scatter=replace(root, blocks=(rows,)))
 
 
 def _add_backward(first: Statistics, second: Statistics) -> Statistics:

@@ -88,7 +88,7 @@ def scaling() -> Iterator[Race]:
             return np.load(path, mmap_mode="r")[30_000 * block_id[0] :][:30_000]
 
         blocks = dask.array.map_blocks(read, chunks=((30_000,) * 20, (784,)), meta=np.empty((0, 0)))
-        cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address=None)
+        cluster = LocalCluster(n_workers=2, threads_per_worker=1, dashboard_address="127.0.0.1:0")
         with cluster, Client(cluster):
             works = lambda: fit(blocks), lambda: fit(samples)
             yield Race(f"{job}, two Dask workers", "two threads", *works, check, target=1 / 1.3)

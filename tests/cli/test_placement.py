@@ -67,9 +67,10 @@ def test_workers_without_the_same_file_are_sent_it(shell, pairs, cluster, theirs
 
 
 def test_workers_with_another_version_are_refused(shell, pairs, cluster, monkeypatch):
-    monkeypatch.setattr("rankmap._cli.scheduler.__version__", "9.9")
+    installed = rankmap.__version__
+    monkeypatch.setattr(rankmap, "__version__", "9.9")
     error = shell.error(f"fit autoencoder x.npy --scheduler {cluster.scheduler_address} -o m")
-    assert f"has rankmap {rankmap.__version__}. Install rankmap 9.9" in error
+    assert f"has rankmap {installed}. Install rankmap 9.9" in error
 
 
 def test_a_scheduler_that_is_not_there(shell, pairs):

@@ -5,12 +5,10 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 
-from rankmap import __version__
 from rankmap._cli.sources import spans, width_of
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import needing_libraries
@@ -34,7 +32,6 @@ def on_cluster(address: str, sides: Sequence[Dataset]) -> Iterator[list[Any]]:
             "'dask scheduler' printed, such as tcp://HOST:8786."
         ) from None
     with client:
-        _require_same_version(client)
         threads = sum(client.nthreads().values())
         if not threads:
             warnings.warn(f"the scheduler at {address} has no workers yet. Waiting.", stacklevel=1)
@@ -43,19 +40,6 @@ def on_cluster(address: str, sides: Sequence[Dataset]) -> Iterator[list[Any]]:
         # Each block yields a matrix of width², so a shorter block would cost more than it holds.
         blocks = list(spans(count, width, min(share, max(_BLOCK_VALUES, width**2))))
         yield [_as_dask(client, side, blocks) for side in sides]
-
-
-def _require_same_version(client: Any) -> None:
-    """Refuse workers that cannot load the tasks: they would die, and Dask would wait for more."""
-    # A lambda travels by value, so it also runs where rankmap is missing.
-    found = client.run(lambda: import_module("rankmap").__version__, on_error="return")
-    for worker, version in found.items():
-        if version != __version__:
-            has = f"rankmap {version}" if isinstance(version, str) else "no rankmap"
-            raise ValueError(
-                f"the worker at {worker} has {has}. Install rankmap {__version__} on every "
-                "worker, and restart them."
-            )
 
 
 def _as_dask(client: Any, data: Dataset, blocks: list[slice]) -> Any:

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -87,6 +88,7 @@ def _compute(result: Any, leaves: dict[Any, int], task: str) -> Any:
             rows = {leaf.key: size for leaf, size in leaves.items()}
             with serial_blas(), Callback(posttask=lambda key, *_: advance(rows.get(key, 0))):
                 return result.compute()
+        _require_same_version(client)
         if reporter.get() is silent:
             return result.compute()
 
@@ -98,6 +100,21 @@ def _compute(result: Any, leaves: dict[Any, int], task: str) -> Any:
         for _, size in as_completed(done, with_results=True):
             advance(size)
         return total.result()
+
+
+def _require_same_version(client: Any) -> None:
+    """Refuse workers that cannot load the tasks: they would die, and Dask would wait for more."""
+
+    def version() -> str:  # A local function travels by value, so it runs without rankmap too.
+        return str(import_module("rankmap").__version__)
+
+    for worker, found in client.run(version, on_error="return").items():
+        if found != version():
+            has = f"rankmap {found}" if isinstance(found, str) else "no rankmap"
+            raise ValueError(
+                f"the worker at {worker} has {has}. Install rankmap {version()} on every "
+                "worker, and restart them."
+            )
 
 
 def _after(_result: object, size: int) -> int:

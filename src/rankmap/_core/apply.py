@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial, reduce
-from operator import matmul
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -97,7 +96,21 @@ class _Plan(NamedTuple):
     dtype: Any
     shift: Array | None
     matrices: list[AnyArray]
-    bias: AnyArray
+    bias: AnyArray | None
+    """None where it is the last row of the second matrix."""
+
+    def run(self, rows: AnyArray, out: Array | None) -> AnyArray:
+        first, *others = self.matrices
+        # NaN and infinity spread to every code, so checking those checks the inputs for less.
+        codes = rows @ first if others or out is None else np.matmul(rows, first, out)
+        require_finite(codes if codes.shape[1] else rows)
+        if self.bias is None:
+            codes[:, -1] = 1
+            return np.matmul(codes, others[0], out)
+        if others:
+            codes = codes @ others[0] if out is None else np.matmul(codes, others[0], out)
+        codes += self.bias
+        return codes
 
 
 @dataclass(eq=False)
@@ -134,27 +147,25 @@ class Chain:
             *matrices, bias = (
                 arrays.beside(part, rows, dtype) for part in (*self.matrices, moved + self.end)
             )
+            if type(rows) is np.ndarray and len(matrices) > 1 and matrices[1].size < 2**20:
+                # One more code, which is always one, adds the bias with no pass of its own.
+                spare = np.zeros((len(self.origin), 1), dtype)
+                matrices = [np.hstack([matrices[0], spare]), np.vstack([matrices[1], bias])]
+                bias = None
             self._plans[key] = _Plan(dtype, shift, matrices, bias)
         return self._plans[key]
 
     def on_rows(self, rows: AnyArray, out: Array | None = None) -> AnyArray:
-        dtype, shift, matrices, bias = self._plan(rows)
-        if shift is not None:
-            rows = rows - shift
-        elif rows.dtype != dtype:
-            rows = arrays.namespace(rows).astype(rows, dtype)
-        # NaN and infinity spread to every code, so checking those checks the inputs for less.
-        codes = rows @ matrices[0] if len(matrices) > 1 else rows
-        result = codes @ matrices[-1] if out is None else np.matmul(codes, matrices[-1], out=out)
-        first = codes if len(matrices) > 1 else result
-        require_finite(first if first.shape[1] else rows)
-        result += bias
-        return result
+        plan = self._plan(rows)
+        if plan.shift is not None:
+            rows = rows - plan.shift
+        elif rows.dtype != plan.dtype:
+            rows = arrays.namespace(rows).astype(rows, plan.dtype)
+        return plan.run(rows, out)
 
     def _on_sparse_rows(self, rows: AnyArray, _out: Array | None) -> Array:
-        _, _, matrices, bias = self._plan(np.empty(0))
         require_finite(rows.data)
-        return reduce(matmul, matrices, rows) + bias
+        return self._plan(np.empty(0)).run(rows, None)
 
     def __call__(self, samples: Samples, shape: Shape, task: str) -> AnyArray:
         sparse = samples.is_mostly_zero

@@ -12,7 +12,7 @@ from rankmap._core.arrays import Array, column_squares, squares
 from rankmap._core.noise import Noise
 from rankmap._core.ranks import errors_by_rank, head_sums
 from rankmap._core.reduction import reduce_rows
-from rankmap._core.samples import Batch
+from rankmap._core.samples import Batch, Block
 from rankmap._core.solution import Solution
 from rankmap._core.threads import Advance
 
@@ -111,23 +111,32 @@ class Evaluator:
             parts: list[Array] = [np.asarray(part, batch.dtype) for part in block.on_host()]
             if not all(np.isfinite(part).all() for part in parts):
                 batch.refuse_nonfinite(block.span)
-            inputs, targets = parts if self.make_pairs is None else self.make_pairs(parts[0])
-            weights = np.ones(len(block)) if block.weights is None else block.weights
-            roots = np.sqrt(weights)[:, None]
-            scales = self.scales if block.weights is None else roots * self.scales
-            codes = (inputs - self.input_mean) @ self.encoder * roots
-            about_mean = (targets - self.training_mean) * scales
-            sums = _Sums(
-                weights.sum(),
-                errors_by_rank(codes, (targets - self.output_mean) * scales, self.decoder),
-                roots[:, 0] @ about_mean,
-                column_squares(about_mean).sum(),
-                column_squares(targets * scales).sum(),
-                column_squares((inputs - targets) * scales).sum() if self.comparable else 0.0,
-            )
-            total = _add([total, sums])
+            total = _add([total, self._sums(block, parts)])
             advance(len(block.span))
         return total
+
+    def _sums(self, block: Block, parts: list[Array]) -> _Sums:
+        inputs, targets = parts if self.make_pairs is None else self.make_pairs(parts[0])
+        roots = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
+        scales = self.scales if block.weights is None else roots[:, None] * self.scales
+        is_plain = (scales == 1).all()
+
+        def scaled(rows: Array) -> Array:
+            return rows if is_plain else rows * scales
+
+        codes = (inputs - self.input_mean) @ self.encoder
+        codes *= roots[:, None]
+        wanted = about_mean = scaled(targets - self.output_mean)
+        if not np.array_equal(self.output_mean, self.training_mean):
+            about_mean = scaled(targets - self.training_mean)
+        return _Sums(
+            len(block) if block.weights is None else block.weights.sum(),
+            errors_by_rank(codes, wanted, self.decoder),
+            roots @ about_mean,
+            column_squares(about_mean).sum(),
+            column_squares(scaled(targets)).sum(),
+            column_squares(scaled(inputs - targets)).sum() if self.comparable else 0.0,
+        )
 
     def __call__(self, batch: Batch, noise: Noise | None) -> Evaluation:
         """Evaluate on ``batch``, as if the inputs also had ``noise``, averaged over all draws."""

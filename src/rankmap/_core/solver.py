@@ -42,6 +42,8 @@ class Regression:
     offsets: tuple[Array, Array] | tuple[None, None] = (None, None)
     """The norm of what centring took from each input and each target."""
     _splits: dict[float, Axes] = field(default_factory=dict)
+    _unsplit: dict[float, tuple[Array, Array]] = field(default_factory=dict)
+    """What `full_rank` has worked out that `solve` can use."""
 
     @cached_property
     def rows(self) -> Rows:
@@ -126,8 +128,8 @@ class Regression:
         """Return the best map of at most ``rank``, by the cheapest route that resolves it."""
         if self.is_symmetric:
             return self._solve_symmetric(ridge, rank)
-        if (gram := self._resolved_gram(ridge)) is not None:
-            upper, whitened = gram.whitened(ridge)
+        if (found := self._whitened(ridge)) is not None:
+            upper, whitened = found
             axes = self._target_axes(Product(whitened), rank)
             encoder = linalg.solve_upper(upper, axes.left * axes.values)
         else:
@@ -139,8 +141,9 @@ class Regression:
 
     def full_rank(self, ridge: float) -> Array | None:
         """Return the best map of any rank as one matrix, unless its factors would be smaller."""
-        if (gram := self._resolved_gram(ridge)) is not None:
-            return linalg.solve_upper(*gram.whitened(ridge))
+        if (found := self._whitened(ridge)) is not None:
+            self._unsplit[ridge] = found
+            return linalg.solve_upper(*found)
         inputs, targets, _ = self.rows
         size, outputs = inputs.shape[1], targets.shape[1]
         least_rank = size * outputs / (size + outputs)
@@ -160,6 +163,13 @@ class Regression:
         offset = 0.0 if self.offsets[0] is None else self.offsets[0]
         is_rounding = (spread > 0) & (spread + ridge < (1e-15 * offset) ** 2)
         return "spectrum" not in vars(self) and not is_rounding.any()
+
+    def _whitened(self, ridge: float) -> tuple[Array, Array] | None:
+        """Return the inputs' Cholesky factor and the whitened cross moment, if they resolve it."""
+        if (found := self._unsplit.pop(ridge, None)) is not None and "spectrum" not in vars(self):
+            return found
+        gram = self._resolved_gram(ridge)
+        return None if gram is None else gram.whitened(ridge)
 
     def _resolved_gram(self, ridge: float) -> Gram | None:
         if isinstance(self.data, Gram):

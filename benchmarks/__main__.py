@@ -22,7 +22,7 @@ def main() -> int:
     if unknown := set(options.suites) - set(SUITES):
         parser.error(f"there is no suite {', '.join(unknown)}")
 
-    print(line(["Job", "Peer", "rankmap", "Peer", "Ratio", "Target"]))
+    print(line(["Job", "Beside", "rankmap", "Peer", "Ratio", "Target"]))
     print(line(["---"] * 2 + ["--:"] * 4))
     missed = 0
     for name in options.suites or SUITES:

@@ -32,7 +32,8 @@ def test_an_inverse_map():
 def test_a_learned_operator():
     model = rankmap.load(FOLDER / "operator.safetensors")
     assert_close(model.singular_values, np.linalg.svd(MATRIX, compute_uv=False))
-    assert_close(model.solve(DATA) @ MATRIX.T, DATA)
+    backward = np.linalg.solve(DATA.T @ DATA + 20 * 0.5**2 * np.eye(4), DATA.T @ SAMPLES)
+    assert_close(model.solve(DATA, noise=0.5), DATA @ backward)
     assert model.outside_span(images=SAMPLES).max() < 1e-9
 
 

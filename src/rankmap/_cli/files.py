@@ -8,7 +8,7 @@ from pathlib import Path
 from rankmap._io import container, formats
 from rankmap._io.atomic import require_folder
 from rankmap._io.read import exists, locate
-from rankmap._models import LowRankMap, load
+from rankmap._models import LowRankMap, model_in
 from rankmap._models.moments import Moments
 
 Name = str | Path
@@ -29,8 +29,9 @@ def load_saved(name: Name) -> LowRankMap | Moments:
             f"{name} is data, where a model or statistics file belongs. Check the order of the "
             "arguments."
         )
-    header, _ = container.read(name)
-    return Moments.load(name) if header.get("content") == "moments" else load(name)
+    header, arrays = container.read(name)
+    parse = Moments._in_file if header.get("content") == "moments" else model_in
+    return parse(name, header, arrays)
 
 
 def load_model(name: Name) -> LowRankMap:

@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 import os
+from typing import Any
 
+from rankmap._core.arrays import Array
+from rankmap._io import container
 from rankmap._models.learned_operator import LearnedOperator
 from rankmap._models.low_rank_map import LowRankMap
-from rankmap._models.model_file import read_model
+from rankmap._models.model_file import parse_model
 
 __all__ = ["LearnedOperator", "LowRankMap", "load"]
 
 
 def load(path: str | os.PathLike[str]) -> LowRankMap:
     """Return the saved `LowRankMap`, or for an operator the `LearnedOperator`."""
-    solution, origin, inversion = read_model(path)
+    return model_in(path, *container.read(path))
+
+
+def model_in(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
+) -> LowRankMap:
+    """Return the map in a file that has been read."""
+    solution, origin, inversion = parse_model(path, header, arrays)
     if inversion is None:
         return LowRankMap(solution, origin)
     return LearnedOperator(solution, origin, inversion)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
+from typing import Any
 
+from rankmap._core.arrays import Array
 from rankmap._core.inversion import Inversion
 from rankmap._core.noise import Noise
 from rankmap._core.novelty import Novelty
@@ -54,8 +56,9 @@ def write_model(
     container.write(path, header, arrays)
 
 
-def read_model(path: str | os.PathLike[str]) -> tuple[Solution, Origin, Inversion | None]:
-    header, arrays = container.read(path)
+def parse_model(
+    path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
+) -> tuple[Solution, Origin, Inversion | None]:
     with container.parsing(path):
         if header["content"] != "model":
             raise ValueError(

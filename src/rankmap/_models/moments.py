@@ -190,8 +190,12 @@ class Moments:
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Moments:
         """Return the moments that `save` wrote."""
-        header, tensors = container.read(path)
+        return cls._in_file(path, *container.read(path))
 
+    @classmethod
+    def _in_file(
+        cls, path: str | os.PathLike[str], header: dict[str, Any], tensors: dict[str, Array]
+    ) -> Moments:
         def direction(prefix: str, spaces: tuple[Space, ...]) -> Statistics:
             parts = container.under(prefix, tensors)
             spaces = spaces[:1] if len(parts["mean"]) == spaces[0].size else spaces

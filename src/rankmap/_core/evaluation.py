@@ -10,7 +10,7 @@ import numpy as np
 
 from rankmap._core.arrays import Array, column_squares, squares
 from rankmap._core.noise import Noise
-from rankmap._core.ranks import errors_by_rank, head_sums
+from rankmap._core.ranks import errors_by_rank, first_minimum, head_sums
 from rankmap._core.reduction import reduce_rows
 from rankmap._core.samples import Batch, Block
 from rankmap._core.solution import Solution
@@ -62,7 +62,7 @@ class Evaluation:
 
     def smallest_rank(self, within: float = 0.01) -> int:
         """Return the lowest rank whose error is within this fraction of the least."""
-        return int(np.argmax(self.errors <= (1 + within) * self.errors.min()))
+        return first_minimum(self.errors, within)
 
 
 class _Sums(NamedTuple):

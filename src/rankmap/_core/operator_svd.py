@@ -13,8 +13,8 @@ from rankmap._core.arrays import Array, adjoint, column_squares, squares
 from rankmap._core.assessment import Ladder, PairAssessor
 from rankmap._core.axes import Axes, Product, principal_axes
 from rankmap._core.inversion import Inversion, inverse_scales
-from rankmap._core.ranks import Rank, errors_by_rank, rank_for_share
-from rankmap._core.selection import Generalised, first_minimum
+from rankmap._core.ranks import Rank, errors_by_rank, first_minimum, rank_for_share
+from rankmap._core.selection import Generalised
 from rankmap._core.solution import Factors, Solution, fix_phases
 from rankmap._core.solver import Regression, Rows
 from rankmap._core.statistics import Statistics

@@ -45,6 +45,11 @@ def head_sums(terms: Array) -> Array:
     return np.append(0.0, np.cumsum(terms))
 
 
+def first_minimum(errors: Array, within: float = 1e-9) -> int:
+    """Return the first index whose error is within this fraction of the least."""
+    return int(np.argmax(errors <= (1 + within) * errors.min()))
+
+
 def rank_for_share(risk_curve: Array, share: float) -> int:
     """Return the lowest rank that gains ``share`` of the attainable drop in risk."""
     excess = risk_curve - risk_curve.min()

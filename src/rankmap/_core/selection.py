@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from rankmap._core.arrays import Array, adjoint, column_squares, squares
-from rankmap._core.ranks import errors_by_rank, head_sums, tail_sums
+from rankmap._core.ranks import errors_by_rank, first_minimum, head_sums, tail_sums
 from rankmap._core.scatter import Scatter
 from rankmap._core.solver import Regression, Rows
 
@@ -41,11 +41,6 @@ def ridge_grid(values: Array) -> Array:
     lowest = math.floor(_STEPS_PER_DECADE * (2 * math.log10(values[-1] / values[0]) - 3) + 0.5)
     steps = np.arange(lowest, 3 * _STEPS_PER_DECADE + 1)
     return np.append(0.0, values[0] ** 2 * 10.0 ** (steps / _STEPS_PER_DECADE))
-
-
-def first_minimum(errors: Array) -> int:
-    """Return the first index whose error is the least, up to rounding."""
-    return int(np.argmax(errors <= errors.min() * (1 + 1e-9)))
 
 
 def choose(criterion: Criterion, ridges: Array, rank: int | Literal["auto"] | None) -> Choice:

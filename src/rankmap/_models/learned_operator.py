@@ -196,11 +196,7 @@ class LearnedOperator(LowRankMap):
         if (adjoint is None) == (X is None) or (X is None) != (y is None):
             raise TypeError("residuals takes either held-out pairs X and y, or adjoint.")
         if adjoint is None:
-            sides = (
-                self._samples(X, self._origin.inputs),
-                self._samples(y, self._origin.outputs, "y"),
-            )
-            residuals = self._probed(Batch.of(*sides))
+            residuals = self._probed(self._held_out(X, y))
             return Residuals(residuals, residuals / math.sqrt(2), proven=False)
 
         from rankmap.operators import as_operator

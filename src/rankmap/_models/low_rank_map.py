@@ -188,6 +188,15 @@ class LowRankMap:
         samples = Samples.of(values, label, names=names, scalars=not space.shape)
         return samples.expect(space.shape, "rankmap")
 
+    def _held_out(self, X: Any, y: Any, weights: Any = None) -> Batch:
+        """Return inputs and their targets or, without ``y``, clean samples to make them from."""
+        origin = self._origin
+        if y is None:
+            origin.require_simulation()
+            return Batch.of(self._samples(X, origin.samples), None, weights)
+        sides = self._samples(X, origin.inputs), self._samples(y, origin.outputs, "y")
+        return Batch.of(*sides, weights)
+
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
         """Return the output for each input.
 
@@ -243,13 +252,7 @@ class LowRankMap:
             The target of each input.
         sample_weight : array of shape (n,), optional
         """
-        origin = self._origin
-        if y is None:
-            origin.require_simulation()
-            batch = Batch.of(self._samples(X, origin.samples), None, sample_weight)
-        else:
-            sides = self._samples(X, origin.inputs), self._samples(y, origin.outputs, "y")
-            batch = Batch.of(*sides, sample_weight)
+        origin, batch = self._origin, self._held_out(X, y, sample_weight)
         evaluator = Evaluator.of(
             self._solution,
             origin.target_mean,

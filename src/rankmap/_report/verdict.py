@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from rankmap._core.ranks import first_minimum
 from rankmap._report.trial import Trial
 from rankmap.plot._view import is_image
 
@@ -184,6 +185,6 @@ def find(trial: Trial, *, is_bytes: bool) -> Finding:
         [score(*baseline) for baseline in trial.baselines.items()],
         other,
         other and _compare(trial, trial.rms, other.rms),
-        int(np.argmax(errors <= 1.01 * errors.min())),
+        first_minimum(errors, within=0.01),
         peak,
     )

@@ -56,12 +56,7 @@ class Pairs:
 
     @classmethod
     def of(cls, model: LowRankMap, X: Any, y: Any) -> Pairs:
-        origin = model._origin
-        if y is None:
-            origin.require_simulation()
-            return cls(model, Batch.of(model._samples(X, origin.samples)))
-        sides = model._samples(X, origin.inputs), model._samples(y, origin.outputs, "y")
-        return cls(model, Batch.of(*sides))
+        return cls(model, model._held_out(X, y))
 
     def __len__(self) -> int:
         return len(self.batch)

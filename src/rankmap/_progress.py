@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, ProgressColumn, Task, TimeRemainingColumn
 from rich.text import Text
 
-from rankmap._core.threads import Advance, reporter, silent
+from rankmap._data.threads import Advance, reporter, silent
 
 
 class _Rate(ProgressColumn):

@@ -3,7 +3,7 @@ import pytest
 from reference import assert_close, normal, real_and_complex
 
 import rankmap
-from rankmap._core.krylov import leading_eigenpairs
+from rankmap._linalg.krylov import leading_eigenpairs
 
 SIZE = 1000
 SPECTRA = {

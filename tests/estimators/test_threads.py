@@ -5,7 +5,7 @@ import pytest
 from reference import Problem, assert_close, assert_same_model, every_kind
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from rankmap._core.threads import over_ranges
+from rankmap._data.threads import over_ranges
 
 MANY = (60_000, 8, 6)
 

@@ -134,7 +134,7 @@ assert not {"sklearn", "pandas", "torch", "matplotlib.pyplot"} & set(sys.modules
 
 @pytest.mark.parametrize("count", [1, 3])
 def test_threads_keep_the_blocks_in_order(rng, monkeypatch, count):
-    monkeypatch.setattr("rankmap._core.threads.thread_count", lambda: count)
+    monkeypatch.setattr("rankmap._data.threads.thread_count", lambda: count)
     x = rng.normal(size=(5500, 3))
     y = x @ rng.normal(size=(3, 2)) + rng.normal(size=(5500, 2))
     model = rankmap.ReducedRankRegression().fit(x, y).map_

@@ -15,9 +15,9 @@ from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.device import mover
 from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.sources import as_samples, open_for, spans, width_of
-from rankmap._core.arrays import Array, Shape, to_numpy
-from rankmap._core.samples import Names, Samples
-from rankmap._core.threads import reporter
+from rankmap._data.arrays import Array, Shape, to_numpy
+from rankmap._data.samples import Names, Samples
+from rankmap._data.threads import reporter
 from rankmap._io.ahead import map_ahead
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe
@@ -39,7 +39,7 @@ def apply_model(
 ) -> None:
     require_apart([output, std, novelty], [model_file, source])
     model, move = load_model(model_file).with_rank(rank), mover(device)
-    data = open_for(model._origin.inputs, source, samples_last, model._origin.samples.names)
+    data = open_for(model._metadata.inputs, source, samples_last, model._metadata.samples.names)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
     keeps_columns = model.kind in ("autoencoder", "denoiser")
@@ -68,7 +68,7 @@ def solve_model(
             f"solve needs a model from 'rankmap fit operator', but {model_file} is from "
             f"'rankmap fit {model.kind}'. Run it with 'rankmap apply'."
         )
-    data = open_for(model._origin.outputs, source, samples_last)
+    data = open_for(model._metadata.outputs, source, samples_last)
     _require_formats(data, (output, model.input_shape), (outside_span, ()))
     solve = partial(model.solve, noise=noise, rank=rank)
     _write_mapped(output, solve, data, model.input_names, "Solve")

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.arrays import Shape
-from rankmap._core.samples import Samples
+from rankmap._data.arrays import Shape
+from rankmap._data.samples import Samples
 from rankmap._io import formats
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe
@@ -32,7 +32,7 @@ def warn_of_units(model: LowRankMap, data: Dataset, *, to_observe: bool = False)
     inputs = model.simulate(samples, seed=0)[0] if to_observe else samples
     too_large = np.median(model.novelty(inputs)) > _OTHER_UNITS**2
     is_target = to_observe and model.kind == "inverse"
-    mean = model._origin.target_mean if is_target else model._solution.input_mean
+    mean = model._metadata.target_mean if is_target else model._solution.input_mean
     largest, usual = np.abs(head).max(), np.abs(mean).max()
     if too_large or 0 < largest < usual / _OTHER_UNITS:
         warnings.warn(

@@ -13,7 +13,7 @@ from rankmap._cli import demo_images
 from rankmap._cli.demo_images import Images
 from rankmap._cli.files import require_apart
 from rankmap._cli.info import print_rows
-from rankmap._core.arrays import Array
+from rankmap._data.arrays import Array
 from rankmap._io.atomic import filling
 from rankmap._io.errors import describe
 from rankmap._io.read import locate

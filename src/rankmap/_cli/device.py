@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.arrays import Array
+from rankmap._data.arrays import Array
 from rankmap._io.errors import needing_libraries
 
 

@@ -12,13 +12,13 @@ from rankmap._cli.info import print_summary
 from rankmap._cli.options import PLAIN_READING, Reading
 from rankmap._cli.sources import one_per_entry, one_per_sample, width_of
 from rankmap._cli.training import Training
-from rankmap._core.samples import Space
+from rankmap._data.samples import Space
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe, some
 from rankmap._io.read import exists, locate, open_matrix
 from rankmap._models import fitting
+from rankmap._models.metadata import PAIRED, Kind
 from rankmap._models.moments import Moments
-from rankmap._models.origin import PAIRED, Kind
 
 _PER_ENTRY = {"noise": 0, "image_weights": 0, "data_weights": -1}  # And the side that names them.
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.sources import as_samples, in_space
-from rankmap._core.samples import same_space
+from rankmap._data.samples import same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.read import open_data
 from rankmap._models import LearnedOperator, LowRankMap
@@ -26,20 +26,20 @@ def report_on(
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise ValueError(f"cannot write {output}: the report is one page. Name an .html file.")
     model = load_model(model_file)
-    origin = model._origin
+    metadata = model._metadata
     data = open_data(test, samples_last=samples_last)
     answers = None if targets is None else open_data(targets, samples_last=samples_last)
     if answers is None and _holds_both_sides(model, data):
         answers = data
-    if answers is None and not origin.can_simulate:
+    if answers is None and not metadata.can_simulate:
         raise ValueError(
             f"{model_file} cannot make observations from clean samples, so the report needs "
             f"pairs. Name the targets after {test}."
         )
-    space = origin.samples if answers is None else origin.inputs
-    sides: tuple[Dataset, ...] = (in_space(space, data, origin.samples.names),)
+    space = metadata.samples if answers is None else metadata.inputs
+    sides: tuple[Dataset, ...] = (in_space(space, data, metadata.samples.names),)
     if answers is not None:
-        sides = pair(sides[0], in_space(origin.outputs, answers))
+        sides = pair(sides[0], in_space(metadata.outputs, answers))
     warn_of_units(model, sides[0], to_observe=answers is None)
     named = next((side for side in sides if side.sample_names), sides[0])
     rival = None
@@ -65,9 +65,9 @@ def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:
 
 def _open_rival(model: LowRankMap, source: str, samples_last: bool) -> Dataset:
     """Open another method's outputs. Those of an operator's rival may be images, as solve's are."""
-    data, origin = open_data(source, samples_last=samples_last), model._origin
+    data, metadata = open_data(source, samples_last=samples_last), model._metadata
     shape = tuple(data.values.shape[1:])
-    solves = isinstance(model, LearnedOperator) and not same_space(shape, origin.outputs.shape)
-    if solves and same_space(shape, origin.inputs.shape):
-        return in_space(origin.inputs, data)
-    return in_space(origin.outputs, data)
+    solves = isinstance(model, LearnedOperator) and not same_space(shape, metadata.outputs.shape)
+    if solves and same_space(shape, metadata.inputs.shape):
+        return in_space(metadata.inputs, data)
+    return in_space(metadata.outputs, data)

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from rankmap._cli.cautions import warn_of_column_order
-from rankmap._core.arrays import Array
-from rankmap._core.samples import Names, Samples, Space, same_space
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Names, Samples, Space, same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.errors import describe, some
 from rankmap._io.read import open_data

@@ -9,12 +9,12 @@ from rankmap._cli.cautions import warn_of_stacking
 from rankmap._cli.device import mover
 from rankmap._cli.options import Reading
 from rankmap._cli.sources import as_samples, one_per_sample, spans, split_off, width_of
-from rankmap._core.arrays import Array
-from rankmap._core.threads import reporter
+from rankmap._data.arrays import Array
+from rankmap._data.threads import reporter
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.read import exists, open_data
 from rankmap._models import fitting
-from rankmap._models.origin import Kind
+from rankmap._models.metadata import Kind
 
 _DEVICE_VALUES = 2**25
 

@@ -10,12 +10,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 
-from rankmap._core import arrays
-from rankmap._core.arrays import AnyArray, Array
-from rankmap._core.evaluation import Evaluation
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._maps.evaluation import Evaluation
 from rankmap._models import LowRankMap, fitting
+from rankmap._models.metadata import Kind
 from rankmap._models.moments import Moments
-from rankmap._models.origin import Kind
 from rankmap._models.settings import DEFAULTS
 
 

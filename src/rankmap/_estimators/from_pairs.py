@@ -6,7 +6,7 @@ from typing import Any, Literal, Self, cast
 
 from sklearn.utils import RegressorTags
 
-from rankmap._core.arrays import AnyArray, Array
+from rankmap._data.arrays import AnyArray, Array
 from rankmap._estimators.base import LowRankEstimator
 from rankmap._models.learned_operator import LearnedOperator, Residuals
 

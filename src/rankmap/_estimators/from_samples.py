@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from rankmap._core.arrays import AnyArray
-from rankmap._core.samples import Samples, describe
+from rankmap._data.arrays import AnyArray
+from rankmap._data.samples import Samples, describe
 from rankmap._estimators.base import LowRankEstimator
 from rankmap._models.settings import Settings
 

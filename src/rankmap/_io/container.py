@@ -14,11 +14,12 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
-from rankmap._core.arrays import Array
-from rankmap._core.memory import require_memory
+from rankmap._data.arrays import Array
+from rankmap._data.memory import require_memory
 from rankmap._io.atomic import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest. A file gets the lowest version whose readers use it rightly."""
 
 
 def prefixed(prefix: str, arrays: dict[str, Any]) -> dict[str, Array]:
@@ -40,7 +41,10 @@ def _checksum(version: str, header: str, tensors: Mapping[str, Array]) -> str:
 
 
 def write(
-    path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Array | None]
+    path: str | os.PathLike[str],
+    header: Mapping[str, Any],
+    arrays: Mapping[str, Array | None],
+    format_version: int = 1,
 ) -> None:
     """Write the arrays that are not None, and a header that JSON can hold."""
     tensors, complex_names = {}, []
@@ -51,7 +55,7 @@ def write(
             array = np.stack([array.real, array.imag], axis=-1)
             complex_names.append(name)
         tensors[name] = np.asarray(array, order="C")  # safetensors scrambles any other order.
-    version = str(FORMAT_VERSION)
+    version = str(format_version)
     text = json.dumps({**header, "complex": complex_names}, allow_nan=False)
     metadata = {"format": "rankmap", "format_version": version, "header": text}
     metadata["sha256"] = _checksum(version, text, tensors)

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap._io.errors import describe, reading
 
 _AHEAD_BYTES = 2**24

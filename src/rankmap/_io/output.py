@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import Any
 
-from rankmap._core.arrays import Array
+from rankmap._data.arrays import Array
 from rankmap._io import container
 from rankmap._models.learned_operator import LearnedOperator
 from rankmap._models.low_rank_map import LowRankMap
@@ -23,7 +23,7 @@ def model_in(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
 ) -> LowRankMap:
     """Return the map in a file that has been read."""
-    solution, origin, inversion = parse_model(path, header, arrays)
+    solution, metadata, inversion = parse_model(path, header, arrays)
     if inversion is None:
-        return LowRankMap(solution, origin)
-    return LearnedOperator(solution, origin, inversion)
+        return LowRankMap(solution, metadata)
+    return LearnedOperator(solution, metadata, inversion)

@@ -14,20 +14,20 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core import problems
-from rankmap._core.folds import Splits, gather_folds
-from rankmap._core.gather import gather, gather_backward, require_room, turned
-from rankmap._core.noise import Noise
-from rankmap._core.operator_svd import learn_operator
-from rankmap._core.samples import Batch, Samples
-from rankmap._core.selection import Criterion
-from rankmap._core.solution import Solution
-from rankmap._core.statistics import POPULATION, Statistics, common_spaces
+from rankmap._data.samples import Batch, Samples
+from rankmap._fit import problems
+from rankmap._fit.folds import Splits, gather_folds
+from rankmap._fit.operator_svd import learn_operator
+from rankmap._fit.selection import Criterion
+from rankmap._maps.noise import Noise
+from rankmap._maps.solution import Solution
 from rankmap._models.learned_operator import LearnedOperator
 from rankmap._models.low_rank_map import LowRankMap
+from rankmap._models.metadata import PAIRED, FitMetadata, Kind
 from rankmap._models.moments import Moments, scrambled
-from rankmap._models.origin import PAIRED, Kind, Origin
 from rankmap._models.settings import Settings
+from rankmap._moments.gather import gather, gather_backward, require_room, turned
+from rankmap._moments.statistics import POPULATION, Statistics, common_spaces
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +59,10 @@ class Fit:
             solution, inverter = learn_operator(
                 statistics, lambda: unsolved.directions[1], settings.rank, settings.alpha, *weights
             )
-            result = LearnedOperator(solution, self._origin(solution), inverter)
+            result = LearnedOperator(solution, self._metadata(solution), inverter)
         else:
             solution = self._solve()
-            result = LowRankMap(solution, self._origin(solution))
+            result = LowRankMap(solution, self._metadata(solution))
         if isinstance(settings.rank, int) and result.rank < settings.rank:
             message = f"the data supports only rank {result.rank}, not {settings.rank}."
             warnings.warn(
@@ -86,11 +86,11 @@ class Fit:
         forward = None if settings.operator is None else settings.forward
         return problems.recover(statistics, forward, settings.noise, rank, affine, shrinkage)
 
-    def _origin(self, solution: Solution) -> Origin:
+    def _metadata(self, solution: Solution) -> FitMetadata:
         settings, statistics = self.settings, self.gathered[0]
         target_mean = statistics.mean[-statistics.spaces[-1].size :]
         estimated = solution.chosen.get("noise")
-        return Origin(
+        return FitMetadata(
             settings.kind,
             settings.inputs,
             settings.outputs,

@@ -11,19 +11,19 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
-from rankmap._core import arrays
-from rankmap._core.apply import map_samples, require_finite, result_type
-from rankmap._core.arrays import AnyArray, Array, adjoint, column_squares
-from rankmap._core.inversion import Inversion, inverse_scales, outside_share
-from rankmap._core.reduction import reduce_rows
-from rankmap._core.samples import Batch
-from rankmap._core.solution import settled
-from rankmap._core.threads import Advance
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares
+from rankmap._data.mapping import map_samples, require_finite, result_type
+from rankmap._data.reduction import reduce_rows
+from rankmap._data.samples import Batch
+from rankmap._data.threads import Advance
+from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
+from rankmap._maps.solution import materialised
 from rankmap._models.low_rank_map import LowRankMap, labelled, read_only
 from rankmap._models.model_file import write_model
 
 if TYPE_CHECKING:
-    from rankmap._core.operator_svd import Inverter
+    from rankmap._fit.operator_svd import Inverter
 
 _BLOCK = 256
 
@@ -65,14 +65,14 @@ class LearnedOperator(LowRankMap):
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
         """The square roots of the weights on images and on data."""
-        origin = self._origin
+        metadata = self._metadata
         return (
-            np.ones(origin.inputs.size)
-            if origin.image_weights is None
-            else origin.image_weights**0.5,
-            np.ones(origin.outputs.size)
-            if origin.data_weights is None
-            else origin.data_weights**0.5,
+            np.ones(metadata.inputs.size)
+            if metadata.image_weights is None
+            else metadata.image_weights**0.5,
+            np.ones(metadata.outputs.size)
+            if metadata.data_weights is None
+            else metadata.data_weights**0.5,
         )
 
     @cached_property
@@ -115,11 +115,13 @@ class LearnedOperator(LowRankMap):
         model = self.with_rank(rank)
         variance = self._variance(noise)
         image_scales, data_scales = self._scales
-        samples = self._samples(data, self._origin.outputs, "data")
+        samples = self._samples(data, self._metadata.outputs, "data")
         dtype = result_type(samples.values, np.iscomplexobj(self.encoder))
         plain = variance == 0 and self.parameters["alpha"] == 0
         is_truncated = model.parameters["rank"] is not None
-        weighted = self._origin.data_weights is not None or self._origin.image_weights is not None
+        weighted = (
+            self._metadata.data_weights is not None or self._metadata.image_weights is not None
+        )
 
         def on_rows(rows: AnyArray, _out: Array | None) -> AnyArray:
             require_finite(rows)
@@ -167,10 +169,10 @@ class LearnedOperator(LowRankMap):
         if (data is None) == (images is None):
             raise TypeError("outside_span takes either data or images.")
         if images is None:
-            samples = self._samples(data, self._origin.outputs, "data")
+            samples = self._samples(data, self._metadata.outputs, "data")
             scales, basis = self._scales[1], self._inversion.data_axes
         else:
-            samples = self._samples(images, self._origin.inputs, "images")
+            samples = self._samples(images, self._metadata.inputs, "images")
             scales, basis = self._scales[0], self._inversion.image_span
 
         def on_rows(rows: AnyArray, _out: Array | None) -> AnyArray:
@@ -259,7 +261,7 @@ class LearnedOperator(LowRankMap):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the operator to a safetensors file, which `rankmap.load` reads."""
-        write_model(path, self._solution, self._origin, self._inversion)
+        write_model(path, self._solution, self._metadata, self._inversion)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (settled(self._solution), self._origin, self._inversion)
+        return type(self), (materialised(self._solution), self._metadata, self._inversion)

@@ -9,17 +9,18 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from rankmap._core import arrays
-from rankmap._core.apply import Chain, map_samples, require_finite
-from rankmap._core.arrays import AnyArray, Array, Shape
-from rankmap._core.evaluation import Evaluation, Evaluator
-from rankmap._core.inversion import inverse_scales
-from rankmap._core.memory import require_memory
-from rankmap._core.ranks import checked_rank, rank_for_share
-from rankmap._core.samples import Batch, Names, Samples, Space, column_names, same_space
-from rankmap._core.solution import Solution, settled, truncated
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array, Shape
+from rankmap._data.mapping import map_samples, require_finite
+from rankmap._data.memory import require_memory
+from rankmap._data.samples import Batch, Names, Samples, Space, column_names, same_space
+from rankmap._maps.apply import Chain
+from rankmap._maps.evaluation import Evaluation, Evaluator
+from rankmap._maps.inversion import inverse_scales
+from rankmap._maps.ranks import checked_rank, rank_for_share
+from rankmap._maps.solution import Solution, materialised, truncated
+from rankmap._models.metadata import FitMetadata, Kind
 from rankmap._models.model_file import write_model
-from rankmap._models.origin import Kind, Origin
 from rankmap._models.summary import as_html, summarise
 
 if TYPE_CHECKING:
@@ -48,42 +49,47 @@ class LowRankMap:
     """
 
     _solution: Solution
-    _origin: Origin
+    _metadata: FitMetadata
 
     @property
     def kind(self) -> Kind:
         """The problem: autoencoder, denoiser, forward, inverse, regression or operator."""
-        return self._origin.kind
+        return self._metadata.kind
 
     @property
     def input_shape(self) -> Shape:
         """The shape of one input."""
-        return self._origin.inputs.shape
+        return self._metadata.inputs.shape
 
     @property
     def output_shape(self) -> Shape:
         """The shape of one output."""
-        return self._origin.outputs.shape
+        return self._metadata.outputs.shape
 
     @property
     def input_names(self) -> Names:
         """The inputs' column names, or None."""
-        return self._origin.inputs.names
+        return self._metadata.inputs.names
 
     @property
     def output_names(self) -> Names:
         """The outputs' column names, or None."""
-        return self._origin.outputs.names
+        return self._metadata.outputs.names
 
     @property
     def operator(self) -> Operator | None:
         """The known operator of a forward or inverse map, or None."""
-        return self._origin.operator
+        return self._metadata.operator
+
+    @property
+    def can_simulate(self) -> bool:
+        """Whether `simulate` and `evaluate` can make observations from clean samples."""
+        return self._metadata.can_simulate
 
     @property
     def parameters(self) -> dict[str, Any]:
         """The fit's settings, as given. Arrays and operators appear as short descriptions."""
-        return dict(self._origin.parameters)
+        return dict(self._metadata.parameters)
 
     @property
     def chosen(self) -> dict[str, float]:
@@ -163,7 +169,7 @@ class LowRankMap:
 
     @property
     def _output_scales(self) -> Array | None:
-        weights = self._origin.data_weights
+        weights = self._metadata.data_weights
         return None if weights is None else np.sqrt(weights)
 
     @cached_property
@@ -183,18 +189,18 @@ class LowRankMap:
         names = space.names
         if names is None and (found := column_names(values)):
             # Observations need not be named like the samples, but if they are, the names hold.
-            others = self._origin.samples.names
+            others = self._metadata.samples.names
             names = others if set(found) == set(others or ()) else None
         samples = Samples.of(values, label, names=names, scalars=not space.shape)
         return samples.expect(space.shape, "rankmap")
 
     def _held_out(self, X: Any, y: Any, weights: Any = None) -> Batch:
         """Return inputs and their targets or, without ``y``, clean samples to make them from."""
-        origin = self._origin
+        metadata = self._metadata
         if y is None:
-            origin.require_simulation()
-            return Batch.of(self._samples(X, origin.samples), None, weights)
-        sides = self._samples(X, origin.inputs), self._samples(y, origin.outputs, "y")
+            metadata.require_simulation()
+            return Batch.of(self._samples(X, metadata.samples), None, weights)
+        sides = self._samples(X, metadata.inputs), self._samples(y, metadata.outputs, "y")
         return Batch.of(*sides, weights)
 
     def predict(self, X: Any, *, return_std: bool = False) -> Any:
@@ -207,8 +213,8 @@ class LowRankMap:
         return_std : bool, default False
             Also return error bars: `std`, repeated for each sample.
         """
-        outputs = self._origin.outputs
-        result = self._chain(self._samples(X, self._origin.inputs), outputs.shape, "Apply")
+        outputs = self._metadata.outputs
+        result = self._chain(self._samples(X, self._metadata.inputs), outputs.shape, "Apply")
         if not return_std:
             return labelled(result, X, outputs.names)
         bars = arrays.repeated(self.std, result)
@@ -216,7 +222,7 @@ class LowRankMap:
 
     def transform(self, X: Any) -> AnyArray:
         """Return each input's codes, of shape (n, rank)."""
-        return self._encoding(self._samples(X, self._origin.inputs), (self.rank,), "Encode")
+        return self._encoding(self._samples(X, self._metadata.inputs), (self.rank,), "Encode")
 
     def inverse_transform(self, codes: Any) -> AnyArray:
         """Return the output for each row of codes."""
@@ -228,12 +234,12 @@ class LowRankMap:
 
     def novelty(self, X: Any) -> AnyArray:
         """Return how unlike the training inputs each input is: about 1 if typical, more if not."""
-        samples, model = self._samples(X, self._origin.inputs), self._solution.assessment.novelty
-        origin = self._solution.input_mean
+        samples, model = self._samples(X, self._metadata.inputs), self._solution.assessment.novelty
+        mean = self._solution.input_mean
 
         def score(rows: AnyArray, _out: Array | None) -> AnyArray:
             complex_ = arrays.is_complex(rows) or arrays.is_complex(model.axes)
-            centred = arrays.shifted([rows], origin.astype(complex) if complex_ else origin)
+            centred = arrays.shifted([rows], mean.astype(complex) if complex_ else mean)
             require_finite(centred)
             return model.score(centred)[:, None]
 
@@ -252,28 +258,28 @@ class LowRankMap:
             The target of each input.
         sample_weight : array of shape (n,), optional
         """
-        origin, batch = self._origin, self._held_out(X, y, sample_weight)
+        metadata, batch = self._metadata, self._held_out(X, y, sample_weight)
         evaluator = Evaluator.of(
             self._solution,
-            origin.target_mean,
+            metadata.target_mean,
             self._output_scales,
-            origin.clean_pairs if y is None else None,
+            metadata.clean_pairs if y is None else None,
             comparable=same_space(self.input_shape, self.output_shape),
         )
-        return evaluator(batch, origin.noise if y is None else None)
+        return evaluator(batch, metadata.noise if y is None else None)
 
     def simulate(
         self, X: Any, *, seed: int | np.random.Generator | None = None
     ) -> tuple[Array, Array]:
         """Return inputs and targets made from clean samples, with the fit's operator and noise."""
-        self._origin.require_simulation()
-        samples = self._samples(X, self._origin.samples)
+        self._metadata.require_simulation()
+        samples = self._samples(X, self._metadata.samples)
         count = len(samples)
         require_memory(32 * count * samples.size, "simulating observations", "Work on slices.")
         rows = arrays.to_numpy(samples.rows(0, count))
         samples.refuse_nonfinite(rows, 0)
         rows = rows.astype(np.result_type(rows, float))
-        inputs, targets = self._origin.noisy_pairs(rows, np.random.default_rng(seed))
+        inputs, targets = self._metadata.noisy_pairs(rows, np.random.default_rng(seed))
         return inputs.reshape(count, *self.input_shape), targets.reshape(count, *self.output_shape)
 
     def with_rank(self, rank: int | float | None) -> Self:
@@ -287,12 +293,12 @@ class LowRankMap:
         if lower > self.rank:
             raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
         solution = truncated(self._solution, lower, uncorrelated=self.kind != "operator")
-        origin = replace(self._origin, parameters=self.parameters | {"rank": wanted})
-        return replace(self, _solution=solution, _origin=origin)
+        metadata = replace(self._metadata, parameters=self.parameters | {"rank": wanted})
+        return replace(self, _solution=solution, _metadata=metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to a safetensors file, which `rankmap.load` reads."""
-        write_model(path, self._solution, self._origin, None)
+        write_model(path, self._solution, self._metadata, None)
 
     def to_torch(self, dtype: Any = None) -> Any:
         """Return a trainable ``torch.nn.Module`` whose two linear layers are set to this map.
@@ -306,11 +312,11 @@ class LowRankMap:
     def summary(self) -> dict[str, Any]:
         """Return the main facts, in a form that JSON can hold."""
         expected = self._at_rank(self._solution.assessment.expected_curve)
-        return summarise(self._origin, self._solution, self.risk, expected)
+        return summarise(self._metadata, self._solution, self.risk, expected)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The statistics behind an unread assessment may be as large as the training data.
-        return type(self), (settled(self._solution), self._origin)
+        return type(self), (materialised(self._solution), self._metadata)
 
     def __repr__(self) -> str:
         shapes = f"{self.input_shape} → {self.output_shape}"

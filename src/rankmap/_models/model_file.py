@@ -6,24 +6,27 @@ import math
 import os
 from typing import Any
 
-from rankmap._core.arrays import Array
-from rankmap._core.inversion import Inversion
-from rankmap._core.noise import Noise
-from rankmap._core.novelty import Novelty
-from rankmap._core.samples import Space
-from rankmap._core.solution import Factors, SettledAssessment, Solution, settled
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Space
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
-from rankmap._models.origin import Origin
+from rankmap._maps.inversion import Inversion
+from rankmap._maps.noise import Noise
+from rankmap._maps.novelty import Novelty
+from rankmap._maps.solution import Factors, SettledAssessment, Solution, materialised
+from rankmap._models.metadata import FitMetadata
 
 _MAP = ("encoder", "decoder", "singular_values", "input_mean", "output_mean")
 _CURVES = ("risk_curve", "expected_curve", "error_pattern")
 
 
 def write_model(
-    path: str | os.PathLike[str], solution: Solution, origin: Origin, inversion: Inversion | None
+    path: str | os.PathLike[str],
+    solution: Solution,
+    metadata: FitMetadata,
+    inversion: Inversion | None,
 ) -> None:
-    solution, record = settled(solution), origin.given_operator
+    solution, record = materialised(solution), metadata.given_operator
     if record is not None and not isinstance(record, tuple):
         from rankmap.operators import describe
 
@@ -31,25 +34,25 @@ def write_model(
     operator, operator_arrays = record or (None, {})
     header = {
         "content": "model",
-        "kind": origin.kind,
-        "input_shape": origin.inputs.shape,
-        "input_names": origin.inputs.names,
-        "output_shape": origin.outputs.shape,
-        "output_names": origin.outputs.names,
-        "count": origin.count if math.isfinite(origin.count) else None,
-        "parameters": origin.parameters,
+        "kind": metadata.kind,
+        "input_shape": metadata.inputs.shape,
+        "input_names": metadata.inputs.names,
+        "output_shape": metadata.outputs.shape,
+        "output_names": metadata.outputs.names,
+        "count": metadata.count if math.isfinite(metadata.count) else None,
+        "parameters": metadata.parameters,
         "chosen": solution.chosen,
         "operator": operator,
     }
     arrays = {
         **{name: getattr(solution, name) for name in _MAP},
         **{name: getattr(solution.assessment, name) for name in _CURVES},
-        "target_mean": origin.target_mean,
-        "image_weights": origin.image_weights,
-        "data_weights": origin.data_weights,
+        "target_mean": metadata.target_mean,
+        "image_weights": metadata.image_weights,
+        "data_weights": metadata.data_weights,
         **prefixed("novelty", solution.assessment.novelty._asdict()),
         **prefixed("search", solution.curves),
-        **prefixed("noise", vars(origin.noise) if origin.noise else {}),
+        **prefixed("noise", vars(metadata.noise) if metadata.noise else {}),
         **prefixed("inversion", inversion._asdict() if inversion else {}),
         **operator_arrays,
     }
@@ -58,7 +61,7 @@ def write_model(
 
 def parse_model(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
-) -> tuple[Solution, Origin, Inversion | None]:
+) -> tuple[Solution, FitMetadata, Inversion | None]:
     with container.parsing(path):
         if header["content"] != "model":
             raise ValueError(
@@ -75,7 +78,7 @@ def parse_model(
         )
         noise, inversion = under("noise", arrays), under("inversion", arrays)
         operator_arrays = prefixed("operator", under("operator", arrays))
-        origin = Origin(
+        metadata = FitMetadata(
             header["kind"],
             Space.from_json(header["input_shape"], header["input_names"]),
             Space.from_json(header["output_shape"], header["output_names"]),
@@ -87,7 +90,7 @@ def parse_model(
             arrays.get("image_weights"),
             arrays.get("data_weights"),
         )
-        p, q, rank = origin.inputs.size, origin.outputs.size, solution.singular_values.size
+        p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size
         shapes = dict(zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True))
         container.require_sound(path, arrays, shapes | {"error_pattern": (q,), "target_mean": (q,)})
-        return solution, origin, Inversion(**inversion) if inversion else None
+        return solution, metadata, Inversion(**inversion) if inversion else None

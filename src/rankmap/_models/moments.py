@@ -9,21 +9,22 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core import arrays, linalg
-from rankmap._core.arrays import Array, Shape, adjoint
-from rankmap._core.gather import gather, gather_backward, turned
-from rankmap._core.memory import require_memory
-from rankmap._core.samples import Batch, Samples, Space
-from rankmap._core.scatter import Gram, Root
-from rankmap._core.sketch import Sketch
-from rankmap._core.statistics import POPULATION, Statistics
+from rankmap._data import arrays
+from rankmap._data.arrays import Array, Shape, adjoint
+from rankmap._data.memory import require_memory
+from rankmap._data.samples import Batch, Samples, Space
 from rankmap._io import container
+from rankmap._linalg import lapack
+from rankmap._moments.gather import gather, gather_backward, turned
+from rankmap._moments.scatter import Gram, SquareRoot
+from rankmap._moments.sketch import Sketch
+from rankmap._moments.statistics import POPULATION, Statistics
 
 
 def scrambled(statistics: Statistics) -> Statistics:
     """Rotate a square root's rows at random. The sums stay, and the samples cannot be read off."""
     root = statistics.scatter
-    if not isinstance(root, Root):
+    if not isinstance(root, SquareRoot):
         return statistics
     rotation, _ = np.linalg.qr(np.random.default_rng().standard_normal((root.height, root.height)))
     rows = rotation @ np.vstack(root.blocks)  # Unlike `root.rows`, this copy is not kept.
@@ -42,7 +43,7 @@ def _root_of_covariance(covariance: Array) -> Array:
     scales = np.where(deviations > 0, deviations, 1.0)
     correlation = covariance.astype(np.result_type(covariance, float)) / scales / scales[:, None]
     precision = np.finfo(covariance.dtype if covariance.dtype.kind in "fc" else float).eps
-    values, vectors = linalg.eigh(correlation.conj())
+    values, vectors = lapack.eigh(correlation.conj())
     slack = math.sqrt(precision)
     if np.abs(correlation - adjoint(correlation)).max() > slack or values[-1] < -slack * values[0]:
         raise ValueError("covariance must be symmetric and positive semidefinite.")
@@ -92,7 +93,7 @@ class Moments:
         dtype = np.result_type(mean, covariance, float)
         rows = math.sqrt(count) * _root_of_covariance(covariance).astype(dtype)
         space, flat = Space(mean.shape), mean.astype(dtype).ravel()
-        self._directions = (Statistics((space,), count, flat, Root.of(rows, mean.size)),)
+        self._directions = (Statistics((space,), count, flat, SquareRoot.of(rows, mean.size)),)
 
     @classmethod
     def _of(cls, directions: tuple[Statistics, ...]) -> Moments:
@@ -202,7 +203,7 @@ class Moments:
             scatter = (
                 Gram(parts["products"], parts["target_squares"])
                 if "products" in parts
-                else Root((parts["rows"],), spaces[0].size, parts["rest"])
+                else SquareRoot((parts["rows"],), spaces[0].size, parts["rest"])
             )
             size, width = spaces[0].size, sum(space.size for space in spaces)
             shapes: dict[str, Any] = {

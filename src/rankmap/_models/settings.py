@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankmap._core import arrays
-from rankmap._core.arrays import Array
-from rankmap._core.noise import Noise
-from rankmap._core.ranks import Rank, checked_rank
-from rankmap._core.samples import Names, Space, column_names, describe, positions, same_space
+from rankmap._data import arrays
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Names, Space, column_names, describe, positions, same_space
+from rankmap._maps.noise import Noise
+from rankmap._maps.ranks import Rank, checked_rank
+from rankmap._models.metadata import PAIRED, Kind
 from rankmap._models.moments import Moments
-from rankmap._models.origin import PAIRED, Kind
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator

@@ -6,21 +6,23 @@ import math
 from html import escape
 from typing import Any
 
-from rankmap._core.solution import Solution
-from rankmap._models.origin import Origin
+from rankmap._maps.solution import Solution
+from rankmap._models.metadata import FitMetadata
 
 
-def summarise(origin: Origin, solution: Solution, risk: float, expected: float) -> dict[str, Any]:
+def summarise(
+    metadata: FitMetadata, solution: Solution, risk: float, expected: float
+) -> dict[str, Any]:
     return {
-        "kind": origin.kind,
-        "input_shape": list(origin.inputs.shape),
-        "output_shape": list(origin.outputs.shape),
+        "kind": metadata.kind,
+        "input_shape": list(metadata.inputs.shape),
+        "output_shape": list(metadata.outputs.shape),
         "rank": len(solution.singular_values),
-        "samples": origin.count if math.isfinite(origin.count) else None,
+        "samples": metadata.count if math.isfinite(metadata.count) else None,
         "risk": risk,
         "risk_at_rank_0": float(solution.assessment.risk_curve[0]),
-        "expected_rms_error": math.sqrt(expected / origin.outputs.size),
-        "parameters": dict(origin.parameters),
+        "expected_rms_error": math.sqrt(expected / metadata.outputs.size),
+        "parameters": dict(metadata.parameters),
         "chosen": dict(solution.chosen),
     }
 

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.arrays import Array, Shape
-from rankmap._core.solution import Solution
+from rankmap._data.arrays import Array, Shape
+from rankmap._maps.solution import Solution
 
 try:
     import torch

@@ -10,7 +10,7 @@ import jinja2
 import numpy as np
 
 import rankmap
-from rankmap._core.threads import serial_blas
+from rankmap._data.threads import serial_blas
 from rankmap._io.atomic import replacing
 from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
@@ -139,7 +139,7 @@ def _is_bytes(pairs: Pairs, trial: Trial) -> bool:
 def _notes(pairs: Pairs, trials: list[Trial]) -> list[str]:
     """Return what a reader must know to trust the numbers."""
     model, notes = pairs.model, []
-    if pairs.is_simulated and model._origin.noise is not None:
+    if pairs.is_simulated and model._metadata.noise is not None:
         means = "noise" if model.operator is None else "operator and noise"
         notes.append(
             "The test samples were taken as clean. Their observations were simulated with the "

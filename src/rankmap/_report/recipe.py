@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from rankmap._models import LowRankMap
-from rankmap._models.origin import PAIRED
+from rankmap._models.metadata import PAIRED
 
 _ESTIMATORS = {
     "autoencoder": "Autoencoder",

@@ -8,8 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from rankmap._core.arrays import Array
-from rankmap._core.samples import Space
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Space
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._cases import predict_at
 from rankmap.plot._curves import keeps_its_space
@@ -37,17 +37,17 @@ class Task:
 
 def tasks_of(model: LowRankMap) -> list[Task]:
     """Return the model's tasks, the one that users care most about first."""
-    origin, same = model._origin, keeps_its_space(model)
+    metadata, same = model._metadata, keeps_its_space(model)
     predicting = Task(
         "predict",
-        origin.inputs,
-        origin.outputs,
+        metadata.inputs,
+        metadata.outputs,
         model.predict,
         partial(predict_at, model),
         model.decoder,
         model._solution.output_mean,
-        origin.data_weights,
-        origin.target_mean,
+        metadata.data_weights,
+        metadata.target_mean,
         same,
         model.std.ravel(),
     )
@@ -61,13 +61,13 @@ def tasks_of(model: LowRankMap) -> list[Task]:
 
     solving = Task(
         "solve",
-        origin.outputs,
-        origin.inputs,
+        metadata.outputs,
+        metadata.inputs,
         model.solve,
         solve_at,
-        model.image_vectors.reshape(model.rank, origin.inputs.size),
+        model.image_vectors.reshape(model.rank, metadata.inputs.size),
         0.0,
-        origin.image_weights,
+        metadata.image_weights,
         None,
         same,
         is_reversed=True,

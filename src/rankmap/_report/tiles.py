@@ -12,7 +12,7 @@ from matplotlib import colormaps
 from matplotlib.colors import to_hex
 from PIL import Image
 
-from rankmap._core.arrays import Array
+from rankmap._data.arrays import Array
 from rankmap.plot._view import Group
 
 LONGEST_SIDE = 160

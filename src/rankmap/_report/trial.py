@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankmap._core import arrays, threads
-from rankmap._core.arrays import Array, adjoint, column_squares, squares
-from rankmap._core.ranks import errors_by_rank
-from rankmap._core.samples import Batch, Samples, same_space
+from rankmap._data import arrays, threads
+from rankmap._data.arrays import Array, adjoint, column_squares, squares
+from rankmap._data.samples import Batch, Samples, same_space
 from rankmap._io.ahead import map_ahead
+from rankmap._maps.ranks import errors_by_rank
 from rankmap._models import LowRankMap
 from rankmap._report.tasks import Task, tasks_of
 from rankmap.plot._cases import Pairs, read_finite

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from rankmap._core.ranks import first_minimum
+from rankmap._maps.ranks import first_minimum
 from rankmap._report.trial import Trial
 from rankmap.plot._view import is_image
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from array_api_compat import device
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.networks._arrays import Array, as_count, as_floats, largest
 from rankmap.networks._gram_schmidt import QRNetwork
 

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse.linalg import LinearOperator
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import Shape, as_shape, format_size, working_dtype
 
 # Blocks of this many values stay in cache from one step of an operator to the next.

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import as_count, as_shape, per_axis
 from rankmap.operators._convolution import Convolution, Mode
 

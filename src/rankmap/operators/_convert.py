@@ -8,7 +8,7 @@ from typing import Any
 
 from scipy import sparse
 
-from rankmap._core.arrays import is_on_device, to_numpy
+from rankmap._data.arrays import is_on_device, to_numpy
 from rankmap.operators._arguments import Shape, as_shape, format_size
 from rankmap.operators._base import Operator, Reshaped, same_layout
 from rankmap.operators._black_box import Foreign, Function

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import Shape, as_numbers, as_shape, in_precision_of
 from rankmap.operators._base import Operator
 from rankmap.operators._separable import Separable

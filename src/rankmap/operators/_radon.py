@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import as_count, as_positions, as_shape
 from rankmap.operators._base import Operator
 from rankmap.operators._matrix import Matrix

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankmap._core.arrays import squares
+from rankmap._data.arrays import squares
 from rankmap.plot._cases import Cases, as_map, predict_at, spread_ranks
 from rankmap.plot._galleries import ORDER
 from rankmap.plot._sheet import Sheet

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core import arrays
-from rankmap._core.arrays import Array
-from rankmap._core.samples import Batch, Samples, Space
+from rankmap._data import arrays
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Batch, Samples, Space
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._view import Group, Row, grouped
 
@@ -66,8 +66,8 @@ class Pairs:
         return len(self.batch.sides) == 1
 
     def blocks(self, height: int) -> Iterator[tuple[Array, Array]]:
-        origin, rng = self.model._origin, np.random.default_rng(SEED)
-        spaces = (origin.samples,) if self.is_simulated else (origin.inputs, origin.outputs)
+        metadata, rng = self.model._metadata, np.random.default_rng(SEED)
+        spaces = (metadata.samples,) if self.is_simulated else (metadata.inputs, metadata.outputs)
         for start in range(0, len(self), height):
             sides = [
                 read_finite(side, start, start + height, space)
@@ -137,7 +137,7 @@ def mode_rows(model: LowRankMap, count: int) -> list[Row]:
     else:
         sides = {"encoder": model.encoder.T, "decoder": model.decoder}
     rows = []
-    spaces = model._origin.inputs, model._origin.outputs
+    spaces = model._metadata.inputs, model._metadata.outputs
     for (label, vectors), space in zip(sides.items(), spaces, strict=True):
         flat = vectors[:count].reshape(count, -1)
         scaled = flat / abs(flat).max(axis=1, keepdims=True)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankmap._core.arrays import Array
-from rankmap._core.evaluation import Evaluation
-from rankmap._core.ranks import rank_for_share
+from rankmap._data.arrays import Array
+from rankmap._maps.evaluation import Evaluation
+from rankmap._maps.ranks import rank_for_share
 from rankmap._models import LowRankMap
 from rankmap.plot._cases import Pairs, as_map
 from rankmap.plot._style import (
@@ -34,8 +34,8 @@ def _marker(count: int) -> dict[str, Any]:
 
 def _rms(model: LowRankMap, errors: Any) -> Array:
     """Return the error of one value, from the squared error of a whole sample."""
-    weights = model._origin.data_weights
-    size = model._origin.outputs.size if weights is None else weights.sum()
+    weights = model._metadata.data_weights
+    size = model._metadata.outputs.size if weights is None else weights.sum()
     return np.sqrt(np.maximum(errors, 0) / size)
 
 

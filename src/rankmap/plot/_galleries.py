@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankmap._core.samples import Samples
+from rankmap._data.samples import Samples
 from rankmap.plot._cases import Cases, as_map, checked_count, mode_rows, read
 from rankmap.plot._sheet import Sheet
 from rankmap.plot._style import BLUE

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from matplotlib.lines import Line2D
 
-from rankmap._core.arrays import Array
+from rankmap._data.arrays import Array
 from rankmap.plot._style import line_colours, new_figure, tidied, whole_numbers
 from rankmap.plot._view import Group, Row, shortened
 

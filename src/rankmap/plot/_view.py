@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankmap._core.arrays import Array, Shape
-from rankmap._core.samples import Names, Space
+from rankmap._data.arrays import Array, Shape
+from rankmap._data.samples import Names, Space
 
 _MOST_CHANNELS = 4
 

@@ -12,7 +12,7 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import as_count, as_positions
 from rankmap.tomography._quadrature import image_shape, pixel_grid
 

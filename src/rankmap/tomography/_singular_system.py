@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import eval_chebyu, eval_jacobi
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap.operators._arguments import as_positions
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._core.memory import format_bytes
+from rankmap._data.memory import format_bytes
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe
 from rankmap._io.lazy import require_room

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
 
-from rankmap._core.memory import require_memory
+from rankmap._data.memory import require_memory
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
 from rankmap._io.formats.arrays import choose

@@ -1,1 +1,0 @@
-"""The mathematics. Nothing here opens a file, prints, or imports scikit-learn."""

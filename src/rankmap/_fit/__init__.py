@@ -1,0 +1,1 @@
+"""From moments to a problem, its factorisation and its map."""

@@ -1,0 +1,180 @@
+"""The smooth prior, ``(1 - t) S_sample + t S_smooth``, as extra rows of a square root.
+
+``S_smooth`` is diagonal in the cosine basis of the sample's shape or, for features with no order,
+in the features themselves. It has the samples' own variance in each mode.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from rankmap._data.arrays import Array, Shape, column_squares
+from rankmap._data.memory import require_memory
+from rankmap._data.threads import thread_count
+from rankmap._linalg import lapack
+from rankmap._moments.sketch import PLENTIFUL
+from rankmap._moments.statistics import Statistics
+
+_MOST_MODES = 2560
+_MODE_BYTES = 2**30
+_STRENGTHS = 10.0 ** np.arange(-8, 7, 1 / 8)
+
+
+class Mixture(NamedTuple):
+    rows: Array
+    """The weighted samples, followed by the weighted modes."""
+    weight: float = 0.0
+    omitted: float = 0.0
+    """The prior's sum of squares in the modes that the budget left out."""
+    unevenness: float = 1.0
+
+
+def mode_budget(size: int, rank: int | None) -> int:
+    """Return how many modes the prior may add to samples of ``size`` values."""
+    wanted = _MOST_MODES if rank is None else min(_MOST_MODES, max(1024, 4 * rank))
+    return min(wanted, _MODE_BYTES // (8 * size))
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    shape: Shape | None
+    """The grid of the cosine transform, or None for the features themselves."""
+    features: Array
+    """The features that the grid holds."""
+    coefficients: Array
+    power: Array
+    dimension: int
+    """The number of features that vary."""
+
+    @classmethod
+    def of(cls, rows: Array, shape: Shape | None, features: Array, dimension: int) -> Basis:
+        coefficients = rows if len(features) == rows.shape[1] else rows[:, features]
+        if shape is not None:
+            coefficients = scipy.fft.dctn(
+                coefficients.reshape(len(rows), *shape),
+                axes=range(1, len(shape) + 1),
+                norm="ortho",
+                workers=thread_count() if coefficients.size > 2**18 else 1,
+            ).reshape(len(rows), -1)
+        power = column_squares(coefficients)
+        if shape is not None:
+            power[power < 1e-28 * power.max()] = 0.0
+        return cls(shape, features, coefficients, power, dimension)
+
+    @cached_property
+    def _spectrum(self) -> Array:
+        """The eigenvalues of the samples' covariance, whitened by the prior's."""
+        used = self.power > 0
+        spectrum = lapack.eigenvalues(self.coefficients[:, used] / np.sqrt(self.power[used]))
+        spectrum[spectrum < 1e-13 * spectrum[0]] = 0.0
+        return spectrum[: self.dimension]
+
+    def is_confined(self, count: float) -> bool:
+        """Say whether the samples stop well short of full rank, and so show their whole span."""
+        return bool(np.count_nonzero(self._spectrum) < 0.85 * min(count, self.dimension))
+
+    def evidence(self, count: int) -> tuple[float, float]:
+        """Return the greatest log marginal likelihood, and the weight t that attains it.
+
+        The covariance has an inverse-Wishart prior with mean ``S_smooth`` and ``ν + p + 1``
+        degrees of freedom, which gives ``t = ν / (ν + n)``. The samples are worth n = ``count``.
+        """
+        used, dimension = self.power > 0, self.dimension
+        size = min(dimension, int(used.sum()))
+        # Where fewer samples count than there are, the small eigenvalues are the quiet ones'.
+        spectrum = self._spectrum[:count] * (count * used.sum() / self._spectrum[:count].sum())
+        strengths = _STRENGTHS
+        likelihood = (
+            _log_gamma_ratios(*sorted((count, size)))
+            - count * size / 2 * np.log(strengths)
+            - (strengths + size + 1 + count) / 2 * np.log1p(spectrum / strengths[:, None]).sum(1)
+            - count / 2 * np.log(self.power[used]).sum()
+        )
+        best = int(likelihood.argmax())
+        weight = strengths[best] / (strengths[best] + count) if best else 0.0
+        return (float(likelihood[best]) if used.sum() >= dimension else math.inf), float(weight)
+
+    def appended(self, rows: Array, power: Array, rank: int | None) -> tuple[Array, float]:
+        """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""
+        # Where the samples already fill a square, one more square costs little.
+        size = rows.shape[1]
+        budget = size if len(self.coefficients) >= self.dimension else mode_budget(size, rank)
+        order = np.argsort(-power, kind="stable")[: np.count_nonzero(power)]
+        modes, omitted = order[:budget], order[budget:]
+        height = len(rows) + len(modes)
+        require_memory(
+            rows.itemsize * height * (4 * size + 8 * min(height, size)),
+            f"a fit with {len(modes)} modes of the smooth prior",
+            "Ask for a lower rank, or set shrinkage=0.",
+        )
+        mixed = np.zeros((height, size), rows.dtype)
+        mixed[: len(rows)] = rows
+        self._write_modes(modes, np.sqrt(power[modes]), mixed[len(rows) :])
+        return mixed, float(power[omitted].sum())
+
+    def _write_modes(self, modes: Array, scales: Array, out: Array) -> None:
+        if self.shape is None:
+            out[np.arange(len(modes)), self.features[modes]] = scales
+            return
+        columns = slice(None) if len(self.features) == out.shape[1] else self.features
+        frequencies = np.unravel_index(modes, self.shape)
+        for start in range(0, len(modes), 256):
+            part = slice(start, start + 256)
+            waves = scales[part, None]
+            for length, frequency in zip(self.shape, frequencies, strict=True):
+                factor = _cosines(length, frequency[part])
+                waves = (waves[:, :, None] * factor[:, None, :]).reshape(len(factor), -1)
+            out[part, columns] = waves
+
+
+@lru_cache(maxsize=4)
+def _log_gamma_ratios(fewer: int, more: int) -> Array:
+    """Return the evidence's ratio of multivariate gamma functions. It is symmetric in p and n."""
+    halves = (_STRENGTHS[:, None] + 2 + np.arange(fewer)) / 2
+    return (scipy.special.gammaln(halves + more / 2) - scipy.special.gammaln(halves)).sum(axis=1)
+
+
+def _cosines(length: int, frequencies: Array) -> Array:
+    """Return rows of the orthonormal DCT-II matrix."""
+    impulses = np.zeros((len(frequencies), length))
+    impulses[np.arange(len(frequencies)), frequencies] = 1.0
+    return scipy.fft.idct(impulses, norm="ortho")
+
+
+def with_prior(
+    rows: Array, statistics: Statistics, weight: float | None, rank: int | None
+) -> Mixture:
+    """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
+    size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
+    if weight == 0 or (weight is None and count >= PLENTIFUL * size):
+        return Mixture(rows)
+    varies = column_squares(rows) > 0
+    varying = np.flatnonzero(varies)
+    if not len(varying):
+        return Mixture(rows, weight or 0.0)
+
+    freedom = max(round(count - 1), 1)
+    if len(shape) > 1:
+        basis = Basis.of(rows, shape, np.arange(size), len(varying))
+    else:  # A table or a signal: the likelihood tells which.
+        bases = [Basis.of(rows, grid, varying, len(varying)) for grid in (None, (len(varying),))]
+        basis = max(bases, key=lambda basis: basis.evidence(freedom)[0])
+    # A table's columns have tails of their own, which say nothing of whole samples.
+    unevenness = 1.0 if basis.shape is None else statistics.unevenness
+    if weight is None:
+        # The likelihood is Gaussian, and would take a few loud samples for a few strong
+        # directions. Their worth is about n / kurtosis, and less since few samples understate it.
+        worth = max(round(freedom / unevenness**1.5), 1)
+        weight = 0.0 if basis.is_confined(freedom) else basis.evidence(worth)[1]
+    if not weight:
+        return Mixture(rows)
+
+    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, rank)
+    mixed[:, ~varies] = 0.0  # A constant feature stays constant.
+    return Mixture(mixed, weight, omitted, unevenness)

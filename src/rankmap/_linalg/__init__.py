@@ -1,0 +1,1 @@
+"""LAPACK calls, the truncated SVD, and the tolerances that they keep to."""

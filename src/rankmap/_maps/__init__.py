@@ -1,0 +1,1 @@
+"""A fitted map as plain arrays, and running samples through it."""

@@ -1,0 +1,97 @@
+"""An affine map, applied in the precision and on the device of its inputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array, Shape
+from rankmap._data.mapping import map_samples, require_finite, result_type
+from rankmap._data.samples import Samples
+
+
+class _Plan(NamedTuple):
+    dtype: Any
+    shift: Array | None
+    matrices: list[AnyArray]
+    bias: AnyArray | None
+    """None where it is the last row of the second matrix."""
+
+    def run(self, rows: AnyArray, out: Array | None) -> AnyArray:
+        first, *others = self.matrices
+        # NaN and infinity spread to every code, so checking those checks the inputs for less.
+        codes = rows @ first if others or out is None else np.matmul(rows, first, out)
+        require_finite(codes if codes.shape[1] else rows)
+        if self.bias is None:
+            codes[:, -1] = 1
+            return np.matmul(codes, others[0], out)
+        if others:
+            codes = codes @ others[0] if out is None else np.matmul(codes, others[0], out)
+        codes += self.bias
+        return codes
+
+
+@dataclass(eq=False)
+class Chain:
+    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices."""
+
+    origin: Array
+    matrices: list[Array]
+    end: Array
+    _plans: dict[Any, _Plan] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # Two thin products are the cheaper at low rank, and one dense product at high rank.
+        size = len(self.origin) * len(self.end)
+        if len(self.matrices) > 1 and sum(matrix.size for matrix in self.matrices) >= size:
+            self.matrices = [self.matrices[0] @ self.matrices[1]]
+        self._is_complex = any(map(arrays.is_complex, (self.origin, self.end, *self.matrices)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Chain, (self.origin, self.matrices, self.end)
+
+    def _plan(self, rows: AnyArray) -> _Plan:
+        """Return the map in the type, and on the device, of ``rows``."""
+        key = rows.dtype if type(rows) is np.ndarray else (arrays.place(rows), str(rows.dtype))
+        if key not in self._plans:
+            dtype, shift = result_type(rows, self._is_complex), None
+            if arrays.is_on_device(rows):  # A GPU may round float32 products to fewer bits.
+                dtype = arrays.namespace(rows).result_type(dtype, arrays.namespace(rows).float64)
+            elif arrays.is_single(rows):  # An offset would swamp the few digits there are.
+                shift = self.origin.astype(dtype)
+            moved = -self.origin if shift is None else shift - self.origin
+            for matrix in self.matrices:
+                moved = moved @ matrix
+            *matrices, bias = (
+                arrays.beside(part, rows, dtype) for part in (*self.matrices, moved + self.end)
+            )
+            if type(rows) is np.ndarray and len(matrices) > 1 and matrices[1].size < 2**20:
+                # One more code, which is always one, adds the bias with no pass of its own.
+                spare = np.zeros((len(self.origin), 1), dtype)
+                matrices = [np.hstack([matrices[0], spare]), np.vstack([matrices[1], bias])]
+                bias = None
+            self._plans[key] = _Plan(dtype, shift, matrices, bias)
+        return self._plans[key]
+
+    def on_rows(self, rows: AnyArray, out: Array | None = None) -> AnyArray:
+        plan = self._plan(rows)
+        if plan.shift is not None:
+            rows = rows - plan.shift
+        elif rows.dtype != plan.dtype:
+            rows = arrays.namespace(rows).astype(rows, plan.dtype)
+        return plan.run(rows, out)
+
+    def _on_sparse_rows(self, rows: AnyArray, _out: Array | None) -> Array:
+        require_finite(rows.data)
+        return self._plan(np.empty(0)).run(rows, None)
+
+    def __call__(self, samples: Samples, shape: Shape, task: str) -> AnyArray:
+        sparse = samples.is_mostly_zero
+        widest = len(self.end) if sparse else max(len(self.origin), len(self.end))
+        height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
+        function = self._on_sparse_rows if sparse else self.on_rows
+        dtype = result_type(samples.values, self._is_complex)
+        return map_samples(function, samples, shape, dtype, task=task, height=height, sparse=sparse)

@@ -1,0 +1,79 @@
+"""The problem that a map was fitted for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+import numpy as np
+
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Space
+from rankmap._maps.noise import Noise
+
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
+
+Kind: TypeAlias = Literal["autoencoder", "denoiser", "forward", "inverse", "regression", "operator"]
+OperatorRecord: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
+
+PAIRED = ("regression", "operator")
+
+
+@dataclass(frozen=True, eq=False)
+class FitMetadata:
+    kind: Kind
+    inputs: Space
+    outputs: Space
+    count: float
+    target_mean: Array
+    parameters: dict[str, Any]
+    """The settings as they were given, in a form that JSON can hold."""
+    noise: Noise | None = None
+    given_operator: Operator | OperatorRecord | None = None
+    image_weights: Array | None = None
+    data_weights: Array | None = None
+
+    @cached_property
+    def operator(self) -> Operator | None:
+        if not isinstance(self.given_operator, tuple):
+            return self.given_operator
+        from rankmap.operators import restore  # Only now, since this imports SciPy.
+
+        return restore(*self.given_operator)
+
+    @property
+    def samples(self) -> Space:
+        """The space of the samples that the fit took as ``X``."""
+        return self.outputs if self.kind == "inverse" else self.inputs
+
+    @property
+    def can_simulate(self) -> bool:
+        needs_operator = self.kind in ("forward", "inverse")
+        return self.kind not in PAIRED and not (needs_operator and self.given_operator is None)
+
+    def require_simulation(self) -> None:
+        if not self.can_simulate:
+            reason = (
+                "was fitted from pairs"
+                if self.kind in PAIRED
+                else "was fitted with an operator that its file could not record"
+            )
+            raise ValueError(f"this map {reason}, so it needs the targets as well as the inputs.")
+
+    def clean_pairs(self, rows: Array) -> tuple[Array, Array]:
+        """Return the mean input, and the target, that go with each clean sample."""
+        seen = rows if self.operator is None else self.operator.apply(rows).reshape(len(rows), -1)
+        if self.kind == "forward":
+            return rows, seen
+        return (
+            seen if self.noise is None or self.noise.mean is None else seen + self.noise.mean,
+            rows,
+        )
+
+    def noisy_pairs(self, rows: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        inputs, targets = self.clean_pairs(rows)
+        if self.noise is not None:
+            inputs = inputs + self.noise.draw(rng, inputs)
+        return inputs, targets

@@ -1,0 +1,29 @@
+"""What the file, the report, the plots and the commands ask of any model."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Any, Protocol
+
+if TYPE_CHECKING:
+    from rankmap._maps.evaluation import Evaluation
+    from rankmap.operators import Operator
+
+
+class Model(Protocol):
+    """A fitted map. `LowRankMap` documents each member."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def parameters(self) -> dict[str, Any]: ...
+    @property
+    def operator(self) -> Operator | None: ...
+    @property
+    def can_simulate(self) -> bool: ...
+
+    def predict(self, X: Any, *, return_std: bool = False) -> Any: ...
+    def simulate(self, X: Any, *, seed: Any = None) -> tuple[Any, Any]: ...
+    def evaluate(self, X: Any, y: Any = None) -> Evaluation: ...
+    def summary(self) -> dict[str, Any]: ...
+    def save(self, path: str | os.PathLike[str]) -> None: ...

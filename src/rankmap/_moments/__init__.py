@@ -1,0 +1,1 @@
+"""Gathering and merging the sums that every fit starts from."""

@@ -1,0 +1,136 @@
+"""From samples to statistics: one fast pass, and a stable second one only if that fails."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from rankmap._data.arrays import shifted
+from rankmap._data.memory import ALWAYS_FITS, require_memory
+from rankmap._data.reduction import reduce_rows
+from rankmap._data.samples import Batch, describe
+from rankmap._data.threads import Advance
+from rankmap._moments import sketch
+from rankmap._moments.products import as_gram, block_height, rough_mean
+from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
+from rankmap._moments.statistics import Statistics, common_spaces, merge
+
+Summarise: TypeAlias = Callable[[Batch, range, Advance], Statistics]
+Add: TypeAlias = Callable[[list[Scatter]], Scatter]
+
+
+def gather(
+    batch: Batch, previous: Statistics | None = None, *, sketched: bool = True
+) -> Statistics:
+    """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
+    earlier = [] if previous is None else [previous]
+    height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
+    if previous is not None:
+        common_spaces(previous.spaces, batch.spaces)
+        scatter = previous.scatter
+        height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
+    require_room(batch, height)
+
+    wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
+    if height > batch.inputs:
+        total = merge([*earlier, _reduce(batch, as_gram, add_fast, wanted)], add_fast)
+        if (resolved := total.scatter.gram().resolved()) is not None:
+            return replace(total, scatter=resolved)
+    return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
+
+
+def gather_backward(
+    batch: Batch, previous: Statistics | None, *, paired: bool
+) -> Statistics | None:
+    """Return statistics whose inputs are the targets, paired with the inputs or alone.
+
+    Return None if the forward statistics still hold every row, so that `turned` can give them.
+    """
+    if previous is None and len(batch) <= min(side.size for side in batch.sides):
+        return None
+    return gather(Batch(batch.sides[::-1][: 1 + paired], batch.weights), previous, sketched=False)
+
+
+def turned(forward: Statistics, *, paired: bool) -> Statistics:
+    size, spaces = forward.inputs, forward.spaces[::-1][: 1 + paired]
+    rows, mean = forward.scatter.root().rows, np.roll(forward.mean, -size)
+    rows = np.roll(rows, -size, axis=1) if paired else rows[:, size:]
+    return Statistics(
+        spaces, forward.count, mean[: rows.shape[1]], SquareRoot.of(rows, spaces[0].size)
+    )
+
+
+def require_room(batch: Batch, height: int, copies: int = 1) -> None:
+    """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
+    side = min(height, batch.inputs)
+    blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
+    values = copies * side * (3 * batch.width + 5 * side) + blocks * batch.width
+    if (needed := np.dtype(batch.dtype).itemsize * values) < ALWAYS_FITS:
+        return
+    require_memory(
+        needed,
+        f"a fit of {height} samples of {describe(batch.sides[0].shape)} values",
+        "Memory grows with the values per sample times the smaller of these two numbers: "
+        "downsample the samples, cut them into patches, or use fewer.",
+    )
+
+
+def _sketch_wanted(batch: Batch, earlier: Statistics | None) -> tuple[bool, bool]:
+    """Say whether repeats still matter, and whether the samples may need a prior."""
+    count = len(batch) if batch.weights is None else batch.weights.sum()
+    count += earlier.count if earlier else 0
+    return (
+        earlier is None or earlier.sketch.fingerprints is not None,
+        len(batch.sides) == 1 and count < sketch.PLENTIFUL * batch.inputs,
+    )
+
+
+def _reduce(batch: Batch, summarise: Summarise, add: Add, wanted: tuple[bool, bool]) -> Statistics:
+    summarise = partial(_with_sketch, summarise, wanted)
+    # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
+    grain = len(batch) if add is add_stably else max(block_height(batch), 2 * batch.inputs)
+    return reduce_rows(batch, summarise, partial(merge, add=add), grain=grain, task="Fit")
+
+
+def _as_root(batch: Batch, rows: range, advance: Advance) -> Statistics:
+    """Keep the centred rows, and rotate them into a triangle once they outnumber the inputs."""
+    parts: list[Statistics] = []
+    for block in batch.blocks(rows, max(2 * block_height(batch), 4 * batch.inputs)):
+        weights = np.ones(len(block)) if block.weights is None else block.weights
+        count = float(weights.sum())
+        with np.errstate(all="ignore"):
+            shift = rough_mean(block, batch.dtype)
+            centred = shifted(block.on_host(), shift)
+            step = (weights / count) @ centred
+            # Centring leaves n - 1 independent rows. A Householder reflection empties the first
+            # one, and amounts to centring the others on a point between it and the mean.
+            lean = math.sqrt(weights[0] / count)
+            centred[1:] -= step + lean / (1 + lean) * (centred[0] - step)
+            if block.weights is not None:
+                centred *= np.sqrt(weights)[:, None]
+            if not np.isfinite(np.vdot(centred, centred)):
+                batch.refuse_nonfinite(block.span)
+        part = Statistics(
+            batch.spaces, count, shift + step, SquareRoot.of(centred[1:], batch.inputs)
+        )
+        parts = [merge([*parts, part], add_stably)]
+        advance(len(block.span))
+    return (
+        replace(parts[0], scatter=parts[0].scatter.root().compact())
+        if parts
+        else Statistics.empty(batch)
+    )
+
+
+def _with_sketch(
+    summarise: Summarise, wanted: tuple[bool, bool], batch: Batch, rows: range, advance: Advance
+) -> Statistics:
+    statistics = summarise(batch, rows, advance)
+    marks = sketch.fingerprints(batch, rows) if wanted[0] else None
+    powers = sketch.powers(batch, rows) if wanted[1] else None
+    return replace(statistics, sketch=sketch.Sketch(marks, powers))

@@ -1,0 +1,123 @@
+"""Mergeable statistics: a count, means, and the scatter about them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Batch, Space, describe, same_space
+from rankmap._moments import scatter as scatters
+from rankmap._moments.scatter import Scatter, SquareRoot
+from rankmap._moments.sketch import PLENTIFUL, Sketch
+
+POPULATION = 2.0**60
+"""The count that stands for moments which are known exactly."""
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    spaces: tuple[Space, ...]
+    """The inputs' space, and for pairs the targets'."""
+    count: float
+    mean: Array
+    scatter: Scatter
+    sketch: Sketch = Sketch()  # noqa: RUF009  # It is immutable.
+
+    @classmethod
+    def empty(cls, batch: Batch) -> Statistics:
+        nothing = SquareRoot.of(np.empty((0, batch.width)), batch.inputs)
+        return cls(batch.spaces, 0.0, np.zeros(batch.width), nothing)
+
+    @property
+    def inputs(self) -> int:
+        return self.scatter.inputs
+
+    @property
+    def independent_count(self) -> float:
+        """Return the count, less repeats where the samples are few enough to be interpolated.
+
+        A repeated sample is predicted perfectly by its twin, which would pass for evidence that
+        no regularisation is needed.
+        """
+        marks = self.sketch.fingerprints
+        return self.count if marks is None else min(self.count, len(marks))
+
+    @cached_property
+    def unevenness(self) -> float:
+        """How far a few samples outweigh the rest. See `Sketch.unevenness`."""
+        return self.sketch.unevenness(self.count) if self.count < PLENTIFUL * self.inputs else 1.0
+
+    def about(self, affine: bool) -> tuple[Array, Scatter]:
+        """Return an origin, the mean or zero, and the scatter about it."""
+        if affine:
+            return self.mean, self.scatter
+        offset = SquareRoot.of(math.sqrt(self.count) * self.mean[None], self.inputs)
+        if isinstance(self.scatter, SquareRoot):  # One more row is not worth another factorisation.
+            return np.zeros_like(self.mean), self.scatter + offset
+        return np.zeros_like(self.mean), scatters.add([self.scatter, offset])
+
+    def without_targets(self) -> Statistics:
+        mean, scatter = self.mean[: self.inputs], self.scatter.without_targets()
+        return Statistics(self.spaces[:1], self.count, mean, scatter)
+
+    def require_normal_scale(self) -> None:
+        """Refuse samples so small that their squares were lost."""
+        for mean in (self.mean[: self.inputs], self.mean[self.inputs :]):
+            # Rounding leaves a mean of at least 1e-16 of the spread, or of exactly zero.
+            if 0 < np.abs(mean).max(initial=0.0) < 1e-140:
+                raise ValueError("the samples' squares underflow double precision. Scale them up.")
+
+    def require_frequencies(self, setting: str) -> None:
+        one_sample = self.count == 1 and len(self.sketch.fingerprints or ()) == 1
+        if self.count < 1 + 1e-9 and not one_sample:
+            raise ValueError(
+                f'the sample weights total {self.count:.3g}, but {setting}="auto" reads weights '
+                "as frequencies, whose total is the number of samples. "
+                f"Scale them to that total, or give {setting} a value."
+            )
+
+    def __add__(self, other: Statistics) -> Statistics:
+        return merge([self, other], scatters.add)
+
+
+def common_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> tuple[Space, ...]:
+    """Return the first spaces, with the column names that either has, or refuse to merge them."""
+    if len(first) != len(second):
+        raise ValueError("cannot merge statistics of pairs with statistics of single samples.")
+    pairs = list(zip(first, second, strict=True))
+    for one, other in pairs:
+        if not same_space(one.shape, other.shape):
+            raise ValueError(
+                f"cannot merge statistics of samples with {describe(one.shape)} values and of "
+                f"samples with {describe(other.shape)}. Gather both from samples of one shape."
+            )
+        if one.names and other.names and one.names != other.names:
+            raise ValueError(
+                "cannot merge statistics whose columns differ in name or order. "
+                "Gather both with the same columns."
+            )
+    return tuple(one if one.names or not other.names else other for one, other in pairs)
+
+
+def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) -> Statistics:
+    """Pool statistics. Each difference of means adds one row to the scatter."""
+    if len(parts) == 1:
+        return parts[0]
+    first = parts[0]
+    spaces, count, mean, between = first.spaces, first.count, first.mean, []
+    for part in parts[1:]:
+        spaces = common_spaces(spaces, part.spaces)
+        share = part.count / ((count + part.count) or 1.0)
+        between.append(math.sqrt(count * share) * (part.mean - mean))
+        mean = mean + share * (part.mean - mean) if count else part.mean
+        count += part.count
+    scatter = add(
+        [*(part.scatter for part in parts), SquareRoot.of(np.array(between), first.inputs)]
+    )
+    sketch = Sketch.merged([part.sketch for part in parts], first.inputs)
+    return Statistics(spaces, count, mean, scatter, sketch)

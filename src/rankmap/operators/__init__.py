@@ -1,5 +1,6 @@
 """Linear operators that act on batches of samples, each with its exact adjoint."""
 
+from rankmap.operators._arguments import spatial_axes
 from rankmap.operators._base import Operator
 from rankmap.operators._blur import GaussianBlur
 from rankmap.operators._convert import as_operator
@@ -22,4 +23,5 @@ __all__ = [
     "is_short_form",
     "parse_operator",
     "restore",
+    "spatial_axes",
 ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -58,20 +58,39 @@ def in_precision_of(weights: Any, batch: np.ndarray) -> Any:
     return weights.astype(np.promote_types(batch.real.dtype, floor), copy=False)
 
 
-def per_axis(value: Any, shape: Shape, name: str) -> tuple[Any, ...]:
-    """Return one setting for each leading axis. A single one goes to all but the colour axis."""
-    if not shape:
+def spatial_axes(shape: Shape, channels: bool | None = None) -> int:
+    """Return how many axes of a sample are not the channel axis, which is the last.
+
+    Unless ``channels`` says, the last of three or more axes holds channels if it is short.
+    """
+    if channels is None:
+        channels = len(shape) >= 3 and shape[-1] <= MOST_CHANNELS
+    if len(shape) <= channels:
         raise ValueError("this operator needs samples with at least one axis, not single numbers.")
-    if not np.iterable(value) or isinstance(value, str):
-        is_colour = len(shape) == 3 and shape[-1] <= MOST_CHANNELS
-        return (value,) * (len(shape) - is_colour)
-    settings = tuple(value)
-    if not 1 <= len(settings) <= len(shape):
+    return len(shape) - channels
+
+
+def per_axis(value: Any, shape: Shape, name: str, channels: bool | None = None) -> tuple[Any, ...]:
+    """Return one setting for each leading axis. A single one goes to all but the channel axis."""
+    if not isinstance(value, tuple):
+        return (value,) * spatial_axes(shape, channels)
+    if not 1 <= len(value) <= len(shape):
         raise ValueError(
-            f"{name} has {len(settings)} entries, but samples of shape {shape} have "
+            f"{name} has {len(value)} entries, but samples of shape {shape} have "
             f"{len(shape)} axes. Give one number, or one for each leading axis."
         )
-    return settings
+    return value
+
+
+def one_or_more(value: Any, check: Callable[[Any], Any]) -> Any:
+    """Return a checked setting, or a tuple of them."""
+    is_single = not np.iterable(value) or isinstance(value, str)
+    return check(value) if is_single else tuple(map(check, value))
+
+
+def as_recorded(given: Any, settings: tuple[Any, ...], shape: Shape) -> Any:
+    """Return a setting as given, unless a model file would read that as other than ``settings``."""
+    return given if settings == per_axis(given, shape, "") and len(shape) <= 3 else settings
 
 
 def format_size(shape: Shape) -> str:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.memory import require_memory
-from rankmap.operators._arguments import as_count, as_shape, per_axis
-from rankmap.operators._convolution import Convolution, Mode
+from rankmap.operators._arguments import Shape, as_count, as_recorded, one_or_more, per_axis
+from rankmap.operators._base import AnyShape
+from rankmap.operators._convolution import Convolution, Mode, as_mode
 
 
 class GaussianBlur(Convolution):
@@ -20,9 +21,10 @@ class GaussianBlur(Convolution):
 
     Parameters
     ----------
-    shape : tuple of int
-        The shape of one sample: a signal, an image or a volume. The last of three axes holds
-        channels, which are not mixed, if its length is at most 4.
+    shape : tuple of int, optional
+        The shape of one sample: a signal, an image or a volume. Without it, the blur fits any
+        size. The last of three or more axes holds channels, which are not mixed, if its length
+        is at most 4.
     sigma : float or tuple of float, default 1.0
         The standard deviation in pixels. A tuple gives one for each leading axis, and leaves
         the other axes alone.
@@ -33,40 +35,44 @@ class GaussianBlur(Convolution):
 
     Examples
     --------
-    >>> blur = GaussianBlur(5, sigma=1.0, size=3)
+    >>> blur = GaussianBlur(sigma=1.0, size=3)
     >>> blur.apply([0, 0, 1, 0, 0]).round(3)
     array([0.   , 0.274, 0.452, 0.274, 0.   ])
     """
 
     def __init__(
         self,
-        shape: int | Sequence[int],
+        shape: int | Sequence[int] | None = None,
         sigma: float | Sequence[float] = 1.0,
         size: int | None = None,
         mode: Mode = "mirror",
     ) -> None:
-        shape = as_shape(shape)
-        sigmas = per_axis(sigma, shape, "sigma")
-        if not all(isinstance(each, Real) and 0 <= float(each) < inf for each in sigmas):
-            raise ValueError(f"sigma must be a finite number of pixels, 0 or more, not {sigma!r}.")
-        sigmas = tuple(map(float, sigmas))
+        if isinstance(shape, float):
+            raise ValueError(f"the first argument is the samples' shape. Write sigma={shape}.")
         if size is not None and (size := as_count(size, "size")) % 2 == 0:
             raise ValueError(f"size must be odd, so that the kernel has a centre: try {size + 1}.")
-        radii = [int(4 * each + 0.5) if size is None else size // 2 for each in sigmas]
+        self.sigma, self.size, self.mode = one_or_more(sigma, _as_sigma), size, as_mode(mode)
+        AnyShape.__init__(self, shape)
+
+    def _build(self, shape: Shape, channels: bool | None) -> None:
+        sigmas = per_axis(self.sigma, shape, "sigma", channels)
+        radii = [int(4 * each + 0.5) if self.size is None else self.size // 2 for each in sigmas]
         needed = 32 * prod(2.0 * radius + 1 for radius in radii)
         require_memory(needed, "The blur's kernel", "Use a smaller sigma or size.")
-
-        super().__init__(shape, reduce(np.multiply.outer, map(_bell, sigmas, radii)), mode)
-        self.sigma = sigmas if np.iterable(sigma) else sigmas[0]
-        self.size = size
+        self.sigma = as_recorded(self.sigma, sigmas, shape)
+        self.kernel = reduce(np.multiply.outer, map(_bell, sigmas, radii))
+        self.kernel.flags.writeable = False
+        super()._build(shape, False)
 
     def _parameters(self) -> dict[str, Any]:
-        return {
-            "shape": self.input_shape,
-            "sigma": self.sigma,
-            "size": self.size,
-            "mode": self.mode,
-        }
+        settings = {"sigma": self.sigma, "size": self.size, "mode": self.mode}
+        return AnyShape._parameters(self) | settings
+
+
+def _as_sigma(value: Any) -> float:
+    if not isinstance(value, Real) or not 0 <= float(value) < inf:
+        raise ValueError(f"sigma must be a finite number of pixels, 0 or more, not {value!r}.")
+    return float(value)
 
 
 def _bell(sigma: float, radius: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from rankmap._data.arrays import is_on_device, to_numpy
 from rankmap.operators._arguments import Shape, as_shape, format_size
-from rankmap.operators._base import Operator, Reshaped, same_layout
+from rankmap.operators._base import AnyShape, Operator, Reshaped, same_layout
 from rankmap.operators._black_box import Foreign, Function
 from rankmap.operators._matrix import Matrix
 
@@ -33,7 +33,8 @@ def as_operator(operator: Any, sample_shape: Sequence[int]) -> Operator:
     """
     shape = as_shape(sample_shape)
     if isinstance(operator, Operator):
-        _check_layout(operator.input_shape, shape)
+        operator = operator.for_shape(shape)
+        _check_layout(operator.input_shape, shape, isinstance(operator, AnyShape))
         return _for_samples(operator, shape)
     if hasattr(operator, "matvec") and hasattr(operator, "shape"):
         outputs, inputs = operator.shape
@@ -53,12 +54,15 @@ def as_operator(operator: Any, sample_shape: Sequence[int]) -> Operator:
     )
 
 
-def _check_layout(taken: Shape, given: Shape) -> None:
+def _check_layout(taken: Shape, given: Shape, shape_is_optional: bool = False) -> None:
     if not same_layout(taken, given):
         takes = format_size(taken) if prod(taken) == prod(given) else prod(taken)
         raise ValueError(
             f"operator takes {takes} values per sample, but the samples have "
             f"{format_size(given)}. Build it for shape {given}."
+            # Downsample(2) is a likely slip for Downsample(factor=2).
+            + " Or leave out its first argument, which is the shape, and name the others."
+            * (shape_is_optional and len(taken) == 1)
         )
 
 

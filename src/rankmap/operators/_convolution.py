@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 from math import prod
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rankmap._data.memory import require_memory
-from rankmap.operators._arguments import Shape, as_numbers, as_shape, in_precision_of
-from rankmap.operators._base import Operator
+from rankmap.operators._arguments import Shape, as_numbers, in_precision_of
+from rankmap.operators._base import AnyShape, Operator
 from rankmap.operators._separable import Separable
 
 Mode = Literal["mirror", "reflect", "nearest", "wrap", "constant"]
@@ -30,13 +30,13 @@ _PAD_MODES: dict[str, Any] = {
 _LARGEST_BAND = 2**19
 
 
-class Convolution(Operator):
+class Convolution(AnyShape):
     """Convolution with a kernel, as ``scipy.ndimage.convolve`` defines it.
 
     Parameters
     ----------
-    shape : tuple of int
-        The shape of one sample, which is also that of the result.
+    shape : tuple of int, optional
+        The shape of one sample, which is also that of the result. Without it, any size fits.
     kernel : array
         Real or complex weights, centred on entry ``length // 2`` of each axis. They act on the
         leading axes of a sample, so a 2-D kernel treats each channel of ``(h, w, 3)`` alone.
@@ -45,49 +45,56 @@ class Convolution(Operator):
 
     Examples
     --------
-    >>> Convolution(4, [1, 2, 3], mode="constant").apply([0, 1, 0, 0])
+    >>> Convolution(kernel=[1, 2, 3], mode="constant").apply([0, 1, 0, 0])
     array([1., 2., 3., 0.])
     """
 
     def __init__(
-        self, shape: int | Sequence[int], kernel: ArrayLike, mode: Mode = "mirror"
+        self,
+        shape: int | Sequence[int] | None = None,
+        kernel: ArrayLike | None = None,
+        mode: Mode = "mirror",
     ) -> None:
-        shape = as_shape(shape)
+        if kernel is None and isinstance(shape, list | np.ndarray):
+            shape, kernel = None, shape
+        if kernel is None:
+            raise ValueError("Convolution needs its weights, as in Convolution(kernel=[1, 2, 1]).")
         kernel = as_numbers(kernel, "kernel")
-        kernel = kernel.astype(np.promote_types(kernel.dtype, np.float64))
-        if kernel.size == 0 or not 1 <= kernel.ndim <= len(shape):
+        if kernel.size == 0 or kernel.ndim == 0:
+            raise ValueError(f"a kernel needs at least one entry and one axis, not {kernel!r}.")
+        self.kernel = kernel.astype(np.promote_types(kernel.dtype, np.float64))
+        self.kernel.flags.writeable = False
+        self.mode = as_mode(mode)
+        super().__init__(shape, self.kernel.dtype)
+
+    def _build(self, shape: Shape, channels: bool | None) -> None:
+        kernel = self.kernel
+        if kernel.ndim > len(shape) - bool(channels):
             raise ValueError(
                 f"a kernel of shape {kernel.shape} cannot act on samples of shape {shape}. "
-                f"It needs at least one entry, and from 1 to {len(shape)} axes."
+                f"It needs from 1 to {len(shape) - bool(channels)} axes."
             )
-        if not isinstance(mode, str) or mode not in _PAD_MODES:
-            raise ValueError(f"mode must be one of {', '.join(_PAD_MODES)}, not {mode!r}.")
+        sizes = list(zip(shape, kernel.shape, strict=False))
         require_memory(
-            32 * prod(n + taps for n, taps in zip(shape, kernel.shape, strict=False)),
+            32 * prod(n + taps for n, taps in sizes),
             f"Convolving samples of shape {shape}",
             "Use smaller samples or a smaller kernel.",
         )
-        super().__init__(shape, shape, kernel.dtype)
-        kernel.flags.writeable = False
-        self.kernel, self.mode = kernel, mode
-
-        pads = [_padding(n, taps, mode) for n, taps in zip(shape, kernel.shape, strict=False)]
-        is_narrow = all(n * k <= _LARGEST_BAND for n, k in zip(shape, kernel.shape, strict=False))
-        self._route: Operator
-        if is_narrow and (factors := _separate(kernel)):
-            self._route = Separable(shape, list(map(_band, factors, pads)))
+        pads = [_padding(n, taps, self.mode) for n, taps in sizes]
+        if all(n * taps <= _LARGEST_BAND for n, taps in sizes) and (factors := _separate(kernel)):
+            self._use(Separable(shape, list(map(_band, factors, pads))))
         else:
             pad = Separable(shape, pads)
-            self._route = _FourierConvolution(pad.output_shape, shape, kernel).dot(pad)
-
-    def _forward(self, batch: np.ndarray) -> np.ndarray:
-        return self._route._forward(batch)
-
-    def _backward(self, batch: np.ndarray) -> np.ndarray:
-        return self._route._backward(batch)
+            self._use(_FourierConvolution(pad.output_shape, shape, kernel).dot(pad))
 
     def _parameters(self) -> dict[str, Any]:
-        return {"shape": self.input_shape, "kernel": self.kernel, "mode": self.mode}
+        return super()._parameters() | {"kernel": self.kernel, "mode": self.mode}
+
+
+def as_mode(mode: Any) -> Mode:
+    if not isinstance(mode, str) or mode not in _PAD_MODES:
+        raise ValueError(f"mode must be one of {', '.join(_PAD_MODES)}, not {mode!r}.")
+    return cast(Mode, mode)
 
 
 class _FourierConvolution(Operator):
@@ -102,7 +109,8 @@ class _FourierConvolution(Operator):
         # With the kernel's last entry at the origin, the valid part starts at the origin too.
         placed = np.zeros(self._lengths, kernel.dtype)
         placed[np.ix_(*(np.arange(1 - taps, 1) for taps in kernel.shape))] = kernel
-        self._gains = fft.fftn(placed).reshape(placed.shape + (1,) * (len(shape) - kernel.ndim))
+        gains = (fft.fftn if kernel.dtype.kind == "c" else fft.rfftn)(placed)
+        self._gains = gains.reshape(gains.shape + (1,) * (len(shape) - kernel.ndim))
 
     def _forward(self, batch: np.ndarray) -> np.ndarray:
         return self._filter(batch, self._gains, self.output_shape)
@@ -113,10 +121,13 @@ class _FourierConvolution(Operator):
     def _filter(self, batch: np.ndarray, gains: np.ndarray, shape: Shape) -> np.ndarray:
         from scipy import fft
 
-        is_complex = "c" in (batch.dtype.kind, self.dtype.kind)
+        is_complex = self.dtype.kind == "c"
+        if batch.dtype.kind == "c" and not is_complex:
+            real, imaginary = (self._filter(x, gains, shape) for x in (batch.real, batch.imag))
+            return real + 1j * imaginary
         there, back = (fft.fftn, fft.ifftn) if is_complex else (fft.rfftn, fft.irfftn)
         spectrum = there(batch, self._lengths, self._axes)
-        spectrum *= in_precision_of(gains[tuple(map(slice, spectrum.shape[1:]))], batch)
+        spectrum *= in_precision_of(gains, batch)
         return back(spectrum, self._lengths, self._axes)[:, *map(slice, shape)]
 
 

@@ -73,8 +73,11 @@ class _AxisProduct:
 
 def _tile(matrix: sparse.csr_array, start: int) -> tuple[slice, slice | np.ndarray, np.ndarray]:
     """Return some rows of ``matrix``, the columns that they use, and their dense block."""
-    rows = slice(start, start + _TILE_ROWS)
-    band = matrix[rows]
-    used = np.unique(band.indices)
+    # Read off the index arrays: slicing a sparse matrix costs more than applying it to an image.
+    ends = matrix.indptr[start : start + _TILE_ROWS + 1]
+    entries = slice(ends[0], ends[-1])
+    used, columns = np.unique(matrix.indices[entries], return_inverse=True)
+    block = np.zeros((len(ends) - 1, len(used)), matrix.dtype, order="F")
+    block[np.arange(len(block)).repeat(np.diff(ends)), columns] = matrix.data[entries]
     is_run = used.size > 0 and used[-1] - used[0] < used.size
-    return rows, slice(used[0], used[-1] + 1) if is_run else used, band[:, used].toarray(order="F")
+    return slice(start, start + _TILE_ROWS), slice(used[0], used[-1] + 1) if is_run else used, block

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap.operators._arguments import Shape, as_shape, per_axis
+from rankmap.operators._arguments import Shape, as_shape, spatial_axes
 from rankmap.operators._base import Composed, Operator
 from rankmap.operators._blur import GaussianBlur
 from rankmap.operators._convolution import Convolution, Mode
@@ -24,7 +24,7 @@ def _random_mask(shape: Shape, keep: float = 0.5, seed: int = 0) -> Mask:
         raise ValueError(f"keep is the share of pixels to keep, above 0 and at most 1, not {keep}.")
     if not isinstance(seed, int) or seed < 0:
         raise ValueError(f"seed must be an integer, 0 or more, not {seed!r}.")
-    pixels = shape[: len(per_axis(keep, shape, "keep"))]
+    pixels = shape[: spatial_axes(shape)]
     order = np.random.default_rng(seed).permutation(int(np.prod(pixels))).reshape(pixels)
     return Mask(shape, order < keep * order.size)
 

@@ -99,4 +99,8 @@ def _decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             matrix.check_format(full_check=True)  # Products do not check their indices.
             return matrix
         case kind:
+            # In a file, one setting for four or more axes goes to them all.
+            for name in parts.keys() & {"sigma", "factor"}:
+                if len(parts.get("shape", ())) > 3 and not isinstance(parts[name], tuple):
+                    parts[name] = (parts[name],) * len(parts["shape"])
             return _CLASSES[kind](**parts)

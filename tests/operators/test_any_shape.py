@@ -118,4 +118,4 @@ def test_slips_are_explained():
     with pytest.raises(ValueError, match="leave out its first argument"):
         rankmap.ForwardMap(operator=Downsample(2)).fit(np.ones((3, 4, 4)))
     with pytest.raises(ValueError, match="from 1 to 2 axes"):
-        Convolution(kernel=np.ones((1, 5, 5))).for_shape((9, 9, 3), channels=True)
+        Convolution(kernel=np.ones((1, 5, 5))).for_shape((9, 9, 3))

@@ -16,6 +16,7 @@ from scipy.sparse.linalg import lsqr
 from rankmap.operators import (
     Convolution,
     Downsample,
+    Fourier,
     GaussianBlur,
     Mask,
     Operator,
@@ -37,6 +38,8 @@ OPERATORS = {
     "convolution-complex-signal": Convolution(11, [1, 2j, -3]),
     "downsample": Downsample((9, 8, 3), 2),
     "downsample-first": Downsample((9, 8), (2, 3), "first"),
+    "fourier": Fourier((5, 4), normal((5, 4)) > 0),
+    "fourier-colour": Fourier((5, 4, 3), normal((5, 4)) > 0),
     "mask": Mask((5, 4, 3), normal((5, 4)) > 0),
     "radon": Radon((8, 8), 5, 11),
     "radon-colour": Radon((6, 7, 3), [0.1, 2.0, 4.0], [-0.5, 0.0, 0.2, 3.0]),
@@ -191,6 +194,12 @@ def test_repr_is_short():
     assert repr(Mask((2, 3), np.ones((2, 3))) @ Downsample((4, 6))) == (
         "Mask(shape=(2, 3), keep=<2×3 ndarray>) @ Downsample(shape=(4, 6), factor=2, method='mean')"
     )
+
+
+def test_fourier_is_numpys_orthonormal_transform(rng):
+    x, keep = rng.random((2, 5, 4, 3)), rng.random((5, 4)) > 0.5
+    expected = np.fft.fft2(x, axes=(1, 2), norm="ortho")[:, keep]
+    np.testing.assert_allclose(Fourier((5, 4, 3), keep).apply(x), expected, atol=1e-14)
 
 
 def test_import_is_light():

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skimage import transform
 
-from rankmap.operators import Radon
+from rankmap.operators import Radon, describe, restore
 from rankmap.tomography import draw_ellipses, ellipse_sinograms, pixel_grid, random_ellipses
 
 
@@ -72,3 +72,21 @@ def test_channels_are_not_mixed(rng):
 def test_bad_arguments(arguments, error, message):
     with pytest.raises(error, match=message):
         Radon(*arguments)
+
+
+@pytest.mark.parametrize(
+    "angles",
+    [range(0, 180, 10), np.linspace(0, 180, 7, endpoint=False), np.linspace(-60, 60, 50), [12.5]],
+)
+def test_degrees_are_not_taken_for_radians(angles):
+    with pytest.raises(ValueError, match="degrees=True"):
+        Radon((6, 6), angles)
+    radon, expected = Radon((6, 6), angles, degrees=True), Radon((6, 6), np.deg2rad(angles))
+    assert (radon.matrix != expected.matrix).nnz == 0
+
+
+def test_radians_may_go_round_many_times():
+    golden = np.arange(50) * np.pi * (np.sqrt(5) - 1) / 2
+    np.testing.assert_array_equal(Radon((6, 6), golden).angles, golden)
+    whole = Radon((6, 6), [0, 10], degrees=False)
+    assert restore(*describe(whole)).angles.tolist() == [0, 10]

@@ -45,6 +45,19 @@ def as_positions(values: Any, name: str) -> np.ndarray:
     return array.astype(np.float64)
 
 
+def as_keep(values: Any, shape: Shape) -> np.ndarray:
+    """Return a new boolean array that covers the leading axes of ``shape``."""
+    keep = np.asarray(values)
+    if keep.ndim == 0 or keep.shape != shape[: keep.ndim]:
+        raise ValueError(
+            f"keep has shape {keep.shape}, but it must cover the leading axes of samples "
+            f"of shape {shape}."
+        )
+    if not np.isin(keep, (0, 1)).all():
+        raise ValueError("keep must hold only True and False, or 1 and 0. Try `keep > 0`.")
+    return keep.astype(bool)
+
+
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """Return the type to compute in: single precision stays single, and the rest is double."""
     if dtype.kind == "c":

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable, Sequence
+from functools import partial
+from inspect import isroutine
 from math import prod
+from numbers import Number
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -225,7 +228,7 @@ class Composed(Operator):
         return {"outer": self.outer, "inner": self.inner}
 
     def __repr__(self) -> str:
-        return f"{self.outer!r} @ {self.inner!r}"
+        return f"{label(self.outer)} @ {label(self.inner)}"
 
 
 class Adjoint(Operator):
@@ -318,7 +321,24 @@ def _result_shape(given: Shape, source: Shape, target: Shape) -> Shape:
     )
 
 
+def label(operator: Any) -> str:
+    """Return how a model file and a report name any form of operator.
+
+    Code from outside rankmap goes by its name alone, since its ``repr`` may show paths and other
+    private arguments.
+
+    >>> label(partial(np.convolve, v=[1, 2]))
+    '<function convolve>'
+    """
+    if isinstance(operator, Operator) and type(operator).__module__.startswith(f"{__package__}."):
+        return repr(operator)
+    if isinstance(operator, partial):
+        return label(operator.func)
+    if isroutine(operator) or isinstance(operator, np.ufunc):
+        return f"<function {operator.__name__}>"
+    size = "×".join(map(str, getattr(operator, "shape", ())))
+    return f"<{size} {type(operator).__name__}>" if size else f"<{type(operator).__name__}>"
+
+
 def _brief(value: Any) -> str:
-    if getattr(value, "ndim", 0) and not isinstance(value, Operator):
-        return f"<{'×'.join(map(str, value.shape))} {type(value).__name__}>"
-    return repr(value)
+    return repr(value) if isinstance(value, Number | str | tuple | None) else label(value)

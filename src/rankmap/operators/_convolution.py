@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from rankmap._data.memory import require_memory
-from rankmap.operators._arguments import Shape, as_numbers, in_precision_of
+from rankmap.operators._arguments import Shape, as_numbers, as_shape, in_precision_of, spatial_axes
 from rankmap.operators._base import AnyShape, Operator
 from rankmap.operators._separable import Separable
 
@@ -67,6 +67,12 @@ class Convolution(AnyShape):
         self.mode = as_mode(mode)
         super().__init__(shape, self.kernel.dtype)
 
+    def for_shape(self, shape: int | Sequence[int], channels: bool | None = None) -> Operator:
+        if self.has_shape:  # Only a kernel that came with its shape may mix channels.
+            return self
+        shape = as_shape(shape)
+        return super().for_shape(shape, spatial_axes(shape, channels) < len(shape))
+
     def _build(self, shape: Shape, channels: bool | None) -> None:
         kernel = self.kernel
         if kernel.ndim > len(shape) - bool(channels):
@@ -109,7 +115,7 @@ class _FourierConvolution(Operator):
         # With the kernel's last entry at the origin, the valid part starts at the origin too.
         placed = np.zeros(self._lengths, kernel.dtype)
         placed[np.ix_(*(np.arange(1 - taps, 1) for taps in kernel.shape))] = kernel
-        gains = (fft.fftn if kernel.dtype.kind == "c" else fft.rfftn)(placed)
+        gains = fft.fftn(placed) if kernel.dtype.kind == "c" else fft.rfftn(placed)
         self._gains = gains.reshape(gains.shape + (1,) * (len(shape) - kernel.ndim))
 
     def _forward(self, batch: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from rankmap.operators._arguments import as_keep
 from rankmap.operators._base import Operator
 
 
@@ -30,15 +31,7 @@ class Mask(Operator):
 
     def __init__(self, shape: int | Sequence[int], keep: ArrayLike) -> None:
         super().__init__(shape, shape)
-        keep = np.asarray(keep)
-        if keep.ndim == 0 or keep.shape != self.input_shape[: keep.ndim]:
-            raise ValueError(
-                f"keep has shape {keep.shape}, but it must cover the leading axes of samples "
-                f"of shape {self.input_shape}."
-            )
-        if not np.isin(keep, (0, 1)).all():
-            raise ValueError("keep must hold only True and False, or 1 and 0. Try `keep > 0`.")
-        self.keep = keep.astype(bool)
+        self.keep = as_keep(keep, self.input_shape)
 
     def _forward(self, batch: np.ndarray) -> np.ndarray:
         channels = (1,) * (len(self.input_shape) - self.keep.ndim)

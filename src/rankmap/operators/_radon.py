@@ -33,11 +33,14 @@ class Radon(Operator):
     detectors : int or array, optional
         The offsets s, or a number of equal cells that span the image's diagonal, so that every
         angle sees every pixel. By default a cell is about as wide as a pixel.
+    degrees : bool, optional
+        Whether ``angles`` are in degrees. By default they are in radians, and round numbers
+        beyond 2π are refused; False takes those as radians too.
 
     Attributes
     ----------
     angles, detectors : array
-        The positions φ and s.
+        The positions φ, in radians, and s.
     matrix : sparse array
         The projector for one channel, with a row for each line and a column for each pixel.
 
@@ -54,6 +57,8 @@ class Radon(Operator):
         shape: Sequence[int],
         angles: int | ArrayLike | None = None,
         detectors: int | ArrayLike | None = None,
+        *,
+        degrees: bool | None = None,
     ) -> None:
         shape = as_shape(shape)
         if len(shape) not in (2, 3):
@@ -63,6 +68,8 @@ class Radon(Operator):
         height, width = shape[:2]
         side, diagonal = max(height, width), hypot(height, width)
         angles = _count_or_positions(side if angles is None else angles, "angles")
+        if not isinstance(angles, int):
+            angles = _in_radians(angles, degrees)
         detectors = _count_or_positions(
             round(diagonal) if detectors is None else detectors, "detectors"
         )
@@ -102,6 +109,19 @@ def _count_or_positions(value: Any, name: str) -> int | np.ndarray:
     if positions.ndim != 1 or positions.size == 0:
         raise ValueError(f"{name} must be a count, or a 1-D array of at least one position.")
     return positions
+
+
+def _in_radians(angles: np.ndarray, degrees: bool | None) -> np.ndarray:
+    if degrees is None and abs(angles).max() > 2 * np.pi + 0.1:
+        # An even grid in degrees may have any step, but it stops at a round number.
+        ends = abs(angles).max() + np.array([0, abs(np.diff(angles)[-1:]).sum()])
+        is_round = np.allclose(angles, angles.round(3), rtol=1e-7, atol=0)
+        if is_round or np.isclose(ends, ends.round(), rtol=1e-6, atol=0).any():
+            raise ValueError(
+                f"the angles reach {abs(angles).max():g}, which looks like degrees, but they are "
+                "taken as radians. Pass degrees=True, or degrees=False if they are radians."
+            )
+    return np.deg2rad(angles) if degrees else angles
 
 
 def _by_channel(product: Any, batch: np.ndarray) -> np.ndarray:

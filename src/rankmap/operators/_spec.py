@@ -12,6 +12,7 @@ from rankmap.operators._base import Adjoint, Composed, Operator, Reshaped
 from rankmap.operators._blur import GaussianBlur
 from rankmap.operators._convolution import Convolution
 from rankmap.operators._downsample import Downsample
+from rankmap.operators._fourier import Fourier
 from rankmap.operators._mask import Mask
 from rankmap.operators._matrix import Matrix
 from rankmap.operators._radon import Radon
@@ -21,6 +22,7 @@ _CLASSES: dict[str, type[Operator]] = {
     "composed": Composed,
     "convolution": Convolution,
     "downsample": Downsample,
+    "fourier": Fourier,
     "gaussian_blur": GaussianBlur,
     "mask": Mask,
     "matrix": Matrix,
@@ -98,6 +100,8 @@ def _decode(value: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             matrix = sparse.csr_array(tuple(parts[part] for part in _CSR_PARTS), parts["shape"])
             matrix.check_format(full_check=True)  # Products do not check their indices.
             return matrix
+        case "radon":
+            return Radon(**parts, degrees=False)
         case kind:
             # In a file, one setting for four or more axes goes to them all.
             for name in parts.keys() & {"sigma", "factor"}:

@@ -18,6 +18,7 @@ from reference import (
 from sklearn.metrics import r2_score
 
 import rankmap
+from rankmap._maps.evaluation import evaluate_each
 
 
 @every_kind
@@ -148,3 +149,39 @@ def test_novelty_flags_a_change_in_a_column_that_never_varied(rng):
     table = np.column_stack([normal(rng, 200, 4), np.ones(200)])
     model = rankmap.Autoencoder(rank=2).fit(table)
     assert model.novelty([[0, 0, 0, 0, 2]])[0] > model.novelty(table).max()
+
+
+def test_gaps_in_the_targets_count_for_nothing_at_any_rank(rng):
+    X = normal(rng, 40, 6)
+    y = X @ normal(rng, 6, 5) + normal(rng, 40, 5)
+    model, weights = rankmap.ReducedRankRegression(rank=3).fit(X, y).map_, rng.uniform(1, 2, 40)
+    y[rng.random(y.shape) < 0.2] = np.nan
+    sums = model._evaluator.sums(X, y, model.predict(X), weights)
+    result = model._evaluator.evaluation(sums)
+
+    def error(outputs):
+        return (
+            5 * weights @ np.nansum((outputs - y) ** 2, axis=1) / (weights @ np.isfinite(y)).sum()
+        )
+
+    assert_close(result.errors[1:], [error(model.with_rank(r).predict(X)) for r in (1, 2, 3)])
+    assert result.error == pytest.approx(error(model.predict(X)))
+    assert result.variance == pytest.approx(
+        error(np.ma.average(np.ma.masked_invalid(y), 0, weights).data)
+    )
+
+
+def test_samples_of_any_sizes_are_evaluated_pixel_by_pixel(rng):
+    targets = [rng.integers(0, 256, (*shape, 3), np.uint8) for shape in [(5, 7), (9, 4)]]
+    inputs, outputs = ([each + rng.normal(0, s, each.shape) for each in targets] for s in (9, 3))
+    result = evaluate_each(zip(inputs, outputs, targets, strict=True), [100, 110, 120])
+    given, made, wanted = (
+        np.vstack([x.reshape(-1, 3) for x in s]) for s in (inputs, outputs, targets)
+    )
+    assert (result.count, result.size) == (2, pytest.approx(wanted.size / 2))
+    assert result.error == pytest.approx(((made - wanted) ** 2).sum() / 2)
+    assert result.unchanged_error == pytest.approx(((given - wanted) ** 2).sum() / 2)
+    assert result.r2 == pytest.approx(r2_score(wanted, made, multioutput="variance_weighted"))
+    with pytest.raises(ValueError, match="no ranks"):
+        result.smallest_rank()
+    assert evaluate_each([(inputs[0][::2], outputs[0], targets[0])], 0).unchanged_error is None

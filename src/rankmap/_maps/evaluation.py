@@ -1,23 +1,25 @@
-"""Held-out error at every rank, from one pass over the samples."""
+"""Held-out errors, at every rank, from one pass over the samples."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable
+from contextvars import Context
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch, Block
+from rankmap._data.samples import Batch
 from rankmap._data.threads import Advance
 from rankmap._maps.noise import Noise
-from rankmap._maps.ranks import errors_by_rank, first_minimum, head_sums
-from rankmap._maps.solution import Solution
+from rankmap._maps.ranks import errors_by_rank, first_minimum
 
-MakePairs: TypeAlias = Callable[[Array], tuple[Array, Array]]
-"""Turns clean samples into inputs and targets."""
+_BLOCK_VALUES = 2**19
+_CANCELLED = 1e-14
+"""A variance below this share of the squares that it was taken from is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +28,11 @@ class Evaluation:
 
     Attributes
     ----------
+    error : float
+        The error of ``predict``.
     errors : ndarray
-        The map's error at rank 0, 1, 2, … up to its own.
+        The error at rank 0, 1, 2, … up to the map's own, of its low-rank part alone. It is empty
+        for a local map.
     mean_error : float
         The error of predicting the training targets' mean.
     unchanged_error : float or None
@@ -38,22 +43,18 @@ class Evaluation:
         Their squared norm.
     count : float
         The number of samples, or their total weight.
-    size : int
-        The values in one target. Divide an error by it for the error per pixel.
+    size : float
+        The values in one target, on average. Divide an error by it for the error per pixel.
     """
 
+    error: float
     errors: Array
     mean_error: float
     unchanged_error: float | None
     variance: float
     energy: float
     count: float
-    size: int
-
-    @property
-    def error(self) -> float:
-        """The error at the map's own rank."""
-        return float(self.errors[-1])
+    size: float
 
     @property
     def r2(self) -> float:
@@ -62,100 +63,220 @@ class Evaluation:
 
     def smallest_rank(self, within: float = 0.01) -> int:
         """Return the lowest rank whose error is within this fraction of the least."""
+        if not len(self.errors):
+            raise ValueError("this map has no ranks to choose from. Its error is in `error`.")
         return first_minimum(self.errors, within)
 
 
-class _Sums(NamedTuple):
-    weight: float
-    errors: Array
+class Ranks(NamedTuple):
+    """At rank r, the output is ``transform(x)[:, :r] @ decoder[:r] + offset``."""
+
+    transform: Callable[[Array], Array]
+    decoder: Array
+    """Flat rows, orthonormal under the evaluator's weights."""
+    offset: Array
+
+
+class Simulation(NamedTuple):
+    """How clean samples stand for pairs, with the noise averaged over all its draws."""
+
+    clean_pairs: Callable[[Array], tuple[Array, Array]]
+    noise: Noise | None
+    noise_errors: Callable[[Noise], tuple[float, Array]]
+    """Returns the error that additive noise causes in ``predict``, and at each rank."""
+
+
+class Sums(NamedTuple):
+    """Sums over weighted samples. All but the first two have an entry for each column."""
+
+    count: float
+    by_rank: Array
+    known: Array
+    misses: Array
+    drift: Array
     about_mean: Array
-    squares_about_mean: float
-    energy: float
-    unchanged: float
+    energy: Array
+    unchanged: Array
+    signal: Array
+    """Of the inputs' positive parts, which set the level of photon noise."""
 
+    @classmethod
+    def total(cls, parts: Iterable[Sums]) -> Sums:
+        return cls(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
 
-def _add(parts: list[_Sums]) -> _Sums:
-    return _Sums(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+    @property
+    def about_own_mean(self) -> Array:
+        spread = self.about_mean - squares(self.drift) / np.where(self.known, self.known, 1)
+        return spread * (spread > _CANCELLED * self.about_mean)
 
 
 @dataclass(frozen=True, eq=False)
 class Evaluator:
-    """A map with its decoder orthonormal, and how to make its inputs and targets."""
+    """Adds up a map's errors. Targets that are NaN are gaps, and count for nothing."""
 
-    encoder: Array
-    decoder: Array
-    input_mean: Array
-    output_mean: Array
     training_mean: Array
-    scales: Array
-    make_pairs: MakePairs | None
     comparable: bool
+    """Whether inputs can stand in for targets."""
+    ranks: Ranks | None = None
+    weights: Array | None = None
+    """Of each column, in the norm that errors are measured in."""
 
-    @classmethod
-    def of(
-        cls,
-        solution: Solution,
-        training_mean: Array,
-        scales: Array | None,
-        make_pairs: MakePairs | None,
-        comparable: bool,
-    ) -> Evaluator:
-        decoder = solution.decoder if scales is None else solution.decoder * scales
-        scales = np.ones(decoder.shape[1]) if scales is None else scales
-        means = solution.input_mean, solution.output_mean, training_mean
-        return cls(solution.encoder, decoder, *means, scales, make_pairs, comparable)
+    def sums(
+        self, inputs: Array, targets: Array, outputs: Array | None, weights: Array | None = None
+    ) -> Sums:
+        """Sum over a block. Without ``outputs``, the error is that of the highest rank."""
+        size, nothing = len(self.training_mean), np.zeros(0)
+        targets = targets.reshape(-1, size)
+        gaps = np.isnan(targets) if np.isnan(targets.sum()) else None
+        counts = np.ones(len(targets)) if weights is None else weights
 
-    def _summarise(self, batch: Batch, rows: range, advance: Advance) -> _Sums:
-        total = _Sums(0.0, np.zeros(len(self.decoder) + 1), np.zeros(len(self.scales)), 0, 0, 0)
-        for block in batch.blocks(rows, max(256, 2**19 // batch.width)):
+        def known(rows: Array) -> Array:
+            return rows if gaps is None else np.where(gaps, 0, rows)
+
+        def summed(rows: Array) -> Array:
+            return (
+                column_squares(known(rows)) if weights is None else weights @ squares(known(rows))
+            )
+
+        centred, unchanged = targets - self.training_mean, nothing
+        if self.comparable:
+            given = inputs.reshape(-1, size)
+            if np.isnan(given.sum()):
+                given = np.where(np.isnan(given), self.training_mean, given)
+            unchanged = summed(given - targets)
+        return Sums(
+            counts.sum(),
+            nothing if self.ranks is None else self._by_rank(inputs, targets, gaps, weights),
+            np.full(size, counts.sum()) if gaps is None else counts @ ~gaps,
+            nothing if outputs is None else summed(outputs.reshape(-1, size) - targets),
+            counts @ known(centred),
+            summed(centred),
+            summed(targets),
+            unchanged,
+            nothing,
+        )
+
+    @cached_property
+    def _axes(self) -> Array:
+        assert self.ranks is not None
+        decoder = self.ranks.decoder
+        return decoder if self.weights is None else decoder * np.sqrt(self.weights)
+
+    def _by_rank(
+        self, inputs: Array, targets: Array, gaps: Array | None, weights: Array | None
+    ) -> Array:
+        assert self.ranks is not None
+        codes, wanted = self.ranks.transform(inputs), targets - self.ranks.offset
+        if self.weights is not None:
+            wanted = wanted * np.sqrt(self.weights)
+        if weights is not None:
+            codes, wanted = (part * np.sqrt(weights)[:, None] for part in (codes, wanted))
+        if gaps is None:
+            return errors_by_rank(codes, wanted, self._axes)
+        # Aim at zero in the gaps, and then take back the error that each rank makes there.
+        errors = errors_by_rank(codes, np.where(gaps, 0, wanted), self._axes)
+        for column in np.flatnonzero(gaps.any(axis=0) & self._axes.any(axis=0)):
+            errors[1:] -= column_squares((codes[gaps[:, column]] * self._axes[:, column]).cumsum(1))
+        return np.maximum(errors, 0)
+
+    def evaluation(self, sums: Sums) -> Evaluation:
+        """Return the errors of one sample, with its gaps counted like its known values."""
+        if not sums.count:
+            raise ValueError("every sample_weight is zero. Give some sample a weight.")
+        weights = np.ones(len(sums.known)) if self.weights is None else self.weights
+        if not weights @ sums.known:
+            raise ValueError("every target is missing, so there is no error to measure.")
+        share = weights @ (sums.known > 0) / (weights @ sums.known)
+
+        def mean(columns: Array) -> float:
+            return float(share * (weights @ columns))
+
+        return Evaluation(
+            mean(sums.misses) if len(sums.misses) else float(share * sums.by_rank[-1]),
+            share * sums.by_rank,
+            mean(sums.about_mean),
+            mean(sums.unchanged) if self.comparable else None,
+            mean(sums.about_own_mean),
+            mean(sums.energy),
+            float(sums.count),
+            int(np.count_nonzero(sums.known)),
+        )
+
+    def __call__(
+        self,
+        batch: Batch,
+        predict: Callable[[Array], Array] | None,
+        simulation: Simulation | None = None,
+    ) -> Evaluation:
+        """Evaluate on pairs, or on the clean samples of a ``simulation``.
+
+        ``predict`` is None where the highest rank is the whole map, which saves a product.
+        """
+        summarise = partial(self._summarise, predict, simulation)
+        sums = reduce_rows(batch, summarise, Sums.total, grain=1024, task="Evaluate")
+        result = self.evaluation(sums)
+        if simulation is None or simulation.noise is None:
+            return result
+        noise = simulation.noise
+        noise = noise if noise.gain is None else noise.at(sums.signal / sums.count)
+        own, by_rank = simulation.noise_errors(noise)
+        unchanged = result.unchanged_error
+        if unchanged is not None:
+            unchanged += noise.total_variance(len(self.training_mean)) * np.mean(sums.known > 0)
+        errors = result.errors + by_rank
+        return replace(result, error=result.error + own, errors=errors, unchanged_error=unchanged)
+
+    def _summarise(
+        self,
+        predict: Callable[[Array], Array] | None,
+        simulation: Simulation | None,
+        batch: Batch,
+        rows: range,
+        advance: Advance,
+    ) -> Sums:
+        def of_block(parts: list[Array], weights: Array | None) -> Sums:
+            inputs, targets = parts if simulation is None else simulation.clean_pairs(parts[0])
+            sums = self.sums(inputs, targets, None if predict is None else predict(inputs), weights)
+            if simulation is None or simulation.noise is None or simulation.noise.gain is None:
+                return sums
+            signal = np.average(np.fmax(inputs, 0), axis=0, weights=weights)
+            return sums._replace(signal=sums.count * signal)
+
+        total = _NO_SAMPLES
+        for block in batch.blocks(rows, max(256, _BLOCK_VALUES // batch.width)):
             parts: list[Array] = [np.asarray(part, batch.dtype) for part in block.on_host()]
             if not all(np.isfinite(part).all() for part in parts):
                 batch.refuse_nonfinite(block.span)
-            total = _add([total, self._sums(block, parts)])
+            # In a context of their own, the map's methods open no progress bars.
+            total = Sums.total([total, Context().run(of_block, parts, block.weights)])
             advance(len(block.span))
         return total
 
-    def _sums(self, block: Block, parts: list[Array]) -> _Sums:
-        inputs, targets = parts if self.make_pairs is None else self.make_pairs(parts[0])
-        roots = np.ones(len(block)) if block.weights is None else np.sqrt(block.weights)
-        scales = self.scales if block.weights is None else roots[:, None] * self.scales
-        is_plain = (scales == 1).all()
 
-        def scaled(rows: Array) -> Array:
-            return rows if is_plain else rows * scales
+_NO_SAMPLES = Sums(*[0] * len(Sums._fields))  # type: ignore[arg-type]
 
-        codes = (inputs - self.input_mean) @ self.encoder
-        codes *= roots[:, None]
-        wanted = about_mean = scaled(targets - self.output_mean)
-        if not np.array_equal(self.output_mean, self.training_mean):
-            about_mean = scaled(targets - self.training_mean)
-        return _Sums(
-            len(block) if block.weights is None else block.weights.sum(),
-            errors_by_rank(codes, wanted, self.decoder),
-            roots @ about_mean,
-            column_squares(about_mean).sum(),
-            column_squares(scaled(targets)).sum(),
-            column_squares(scaled(inputs - targets)).sum() if self.comparable else 0.0,
-        )
 
-    def __call__(self, batch: Batch, noise: Noise | None) -> Evaluation:
-        """Evaluate on ``batch``, as if the inputs also had ``noise``, averaged over all draws."""
-        sums = reduce_rows(batch, self._summarise, _add, grain=1024, task="Evaluate")
-        if not sums.weight:
-            raise ValueError("every sample_weight is zero. Give some sample a weight.")
-        errors, drift, mean_error, energy, unchanged = (
-            np.divide(part, sums.weight) for part in sums[1:]
-        )
-        if noise is not None:
-            errors = errors + head_sums(noise.variance_through(self.encoder))
-            unchanged += noise.total_variance(len(self.encoder))
-        variance = mean_error - squares(drift).sum()
-        return Evaluation(
-            errors,
-            float(mean_error),
-            float(unchanged) if self.comparable else None,
-            float(variance) if variance > 1e-14 * mean_error else 0.0,
-            float(energy),
-            float(sums.weight),
-            len(self.scales),
-        )
+def evaluate_each(triples: Iterable[tuple[Array, Array, Array]], training_mean: Any) -> Evaluation:
+    """Evaluate a map with no ranks, from the input, output and target of samples of any sizes.
+
+    ``training_mean`` is one number, or one for each channel.
+    """
+    mean = np.atleast_1d(np.asarray(training_mean, float))
+    evaluator, total, count, comparable = Evaluator(mean, comparable=True), _NO_SAMPLES, 0, True
+    for inputs, outputs, targets in triples:
+        count += 1
+        if inputs.shape != targets.shape:
+            comparable, inputs = False, targets
+        sides = [side.reshape(-1, len(mean)) for side in (inputs, targets, outputs)]
+        for start in range(0, len(sides[0]), _BLOCK_VALUES):
+            given, wanted, made = (side[start:][:_BLOCK_VALUES].astype(float) for side in sides)
+            total = Sums.total([total, evaluator.sums(given, wanted, made)])
+    # Each pixel was summed as a sample.
+    result = replace(evaluator, comparable=comparable).evaluation(total)
+    pixels = total.count / count
+    errors = {
+        name: value * pixels
+        for name in ("error", "mean_error", "unchanged_error", "variance", "energy", "size")
+        if (value := getattr(result, name)) is not None
+    }
+    return replace(result, count=float(count), **errors)

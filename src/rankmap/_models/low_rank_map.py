@@ -15,9 +15,10 @@ from rankmap._data.mapping import map_samples, require_finite
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Names, Samples, Space, column_names, same_space
 from rankmap._maps.apply import Chain
-from rankmap._maps.evaluation import Evaluation, Evaluator
+from rankmap._maps.evaluation import Evaluation, Evaluator, Ranks, Simulation
 from rankmap._maps.inversion import inverse_scales
-from rankmap._maps.ranks import checked_rank, rank_for_share
+from rankmap._maps.noise import Noise
+from rankmap._maps.ranks import checked_rank, head_sums, rank_for_share
 from rankmap._maps.solution import Solution, materialised, truncated
 from rankmap._models.metadata import FitMetadata, Kind
 from rankmap._models.model_file import write_model
@@ -259,14 +260,22 @@ class LowRankMap:
         sample_weight : array of shape (n,), optional
         """
         metadata, batch = self._metadata, self._held_out(X, y, sample_weight)
-        evaluator = Evaluator.of(
-            self._solution,
-            metadata.target_mean,
-            self._output_scales,
-            metadata.clean_pairs if y is None else None,
-            comparable=same_space(self.input_shape, self.output_shape),
+        simulation = Simulation(metadata.clean_pairs, metadata.noise, self._noise_errors)
+        return self._evaluator(batch, None, simulation if y is None else None)
+
+    @property
+    def _evaluator(self) -> Evaluator:
+        return Evaluator(
+            self._metadata.target_mean,
+            same_space(self.input_shape, self.output_shape),
+            Ranks(self.transform, self.decoder, self._solution.output_mean),
+            self._metadata.data_weights,
         )
-        return evaluator(batch, metadata.noise if y is None else None)
+
+    def _noise_errors(self, noise: Noise) -> tuple[float, Array]:
+        """Return the error that noise on the inputs causes in `predict`, and at each rank."""
+        by_rank = head_sums(noise.variance_through(self.encoder))
+        return float(by_rank[-1]), by_rank
 
     def simulate(
         self, X: Any, *, seed: int | np.random.Generator | None = None

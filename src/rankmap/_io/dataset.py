@@ -32,6 +32,10 @@ class Dataset:
         The file that was read, or the folder that holds ``files``.
     samples_last : bool
         Whether the file was read with its samples along the last axis.
+    passed_over : tuple of str
+        What a table's reader left out, and why, such as ``"rows 1-2 (above the table)"``.
+    empty_columns : tuple of str
+        A table's named columns that hold nothing, and so are not among ``columns``.
     """
 
     values: Any
@@ -41,6 +45,8 @@ class Dataset:
     source: str = "the data"
     path: Path | None = None
     samples_last: bool = False
+    passed_over: tuple[str, ...] = ()
+    empty_columns: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return int(self.values.shape[0])

@@ -50,7 +50,7 @@ def files(shell, pairs):
         ("fit forward x.npy --operator y.npy -o new", "operator takes 4 values"),
         ("fit regression x.npy -o new", "Name the targets"),
         ("fit regression last.npz:x last.npz:y -o new", "add --samples-last"),
-        ("fit regression x.npy y.npy --groups list.npy -o new", "--cv N"),
+        ("fit regression x.npy y.npy --groups list.npy -o new", "Add --cv 5"),
         ("fit regression x.npy y.npy --cv 2 --groups site -o new", "label column"),
         ("apply m nan.npy -o out.npy", "nan.npy holds NaN at sample 80, entry 2"),
         ("apply m y.npy -o out.npy", "samples of shape 4, but the model needs samples of shape 6"),

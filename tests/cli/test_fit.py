@@ -199,16 +199,6 @@ def test_oblong_short_and_colour_stacks_are_pointed_out(shell, rng, shape):
     assert f"holds {shape[-1]} images" in shell.warning("fit autoencoder stack.mat -o m")
 
 
-def test_matlabs_order_of_entries_is_pointed_out(shell, rng):
-    images = rng.normal(size=(40, 3, 2))
-    np.save("images.npy", images)
-    io.savemat("a.mat", {"A": rng.normal(size=(5, 6)), "flat": images.reshape(40, 6).T})
-    assert "x(:)" in shell.warning("fit forward images.npy --operator a.mat:A -o m")
-    assert "x(:)" in shell.warning("apply m a.mat:flat --samples-last -o out.npy")
-    assert "add --samples-last" in shell.error("fit forward a.mat:flat --operator a.mat:A -o m")
-    shell("fit forward a.mat:flat --samples-last --operator a.mat:A -o m")
-
-
 def test_one_table_may_hold_both_inputs_and_targets(shell, pairs):
     x, y = pairs
     table = pd.DataFrame(np.hstack([y[:, :1], x, y[:, 1:]]), columns=list("wabcdefxyz"))

@@ -13,6 +13,7 @@ from contextlib import ExitStack
 from cyclopts import CycloptsError, UnusedCliTokensError
 
 from rankmap._cli.commands import app
+from rankmap._cli.wording import for_the_shell
 
 _FAILED, _MISUSED, _INTERRUPTED, _CUT_OFF = 1, 2, 130, 141
 _EXPECTED = (ValueError, OSError, MemoryError, ImportError)
@@ -60,7 +61,7 @@ def _run(arguments: Sequence[str] | None) -> None:
 
 
 def _say(message: str) -> None:
-    print(f"rankmap: {message}", file=sys.stderr)
+    print(f"rankmap: {for_the_shell(message)}", file=sys.stderr)
 
 
 def _fail(message: str, status: int) -> int:

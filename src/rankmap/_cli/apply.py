@@ -14,6 +14,7 @@ import numpy as np
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.device import mover
 from rankmap._cli.files import load_model, require_apart
+from rankmap._cli.options import Reading
 from rankmap._cli.sources import as_samples, open_for, spans, width_of
 from rankmap._data.arrays import Array, Shape, to_numpy
 from rankmap._data.samples import Names, Samples
@@ -34,12 +35,12 @@ def apply_model(
     rank: Any,
     std: str | None,
     novelty: str | None,
-    samples_last: bool,
+    reading: Reading,
     device: str | None,
 ) -> None:
     require_apart([output, std, novelty], [model_file, source])
     model, move = load_model(model_file).with_rank(rank), mover(device)
-    data = open_for(model._metadata.inputs, source, samples_last, model._metadata.samples.names)
+    data = open_for(model._metadata.inputs, source, reading, model._metadata.samples.names)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
     keeps_columns = model.kind in ("autoencoder", "denoiser")
@@ -59,7 +60,7 @@ def solve_model(
     noise: Any,
     rank: Any,
     outside_span: str | None,
-    samples_last: bool,
+    reading: Reading,
 ) -> None:
     require_apart([output, outside_span], [model_file, source])
     model = load_model(model_file)
@@ -68,7 +69,7 @@ def solve_model(
             f"solve needs a model from 'rankmap fit operator', but {model_file} is from "
             f"'rankmap fit {model.kind}'. Run it with 'rankmap apply'."
         )
-    data = open_for(model._metadata.outputs, source, samples_last)
+    data = open_for(model._metadata.outputs, source, reading)
     _require_formats(data, (output, model.input_shape), (outside_span, ()))
     solve = partial(model.solve, noise=noise, rank=rank)
     _write_mapped(output, solve, data, model.input_names, "Solve")

@@ -5,14 +5,12 @@ from __future__ import annotations
 import math
 import warnings
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rankmap._data.arrays import Shape
+from rankmap._cli.order import is_matlab
 from rankmap._data.samples import Samples
-from rankmap._io import formats
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe
 from rankmap._models import LowRankMap
@@ -71,21 +69,4 @@ def _seems_stacked_last(data: Dataset) -> bool:
     if len(image) < 2 or data.samples_last or data.files is not None:
         return False
     is_square = image[0] == image[1] != count and image[2:] in ([], [1], [3])
-    return is_square or (count > max(image) and (image[0] == image[1] or _is_matlab(data.path)))
-
-
-def warn_of_column_order(path: Path | None, shape: Shape) -> None:
-    """Point out that a MATLAB file's flat vectors are taken to list ``shape`` row by row."""
-    if _is_matlab(path) and sum(side > 1 for side in shape) > 1:
-        assert path is not None
-        axes = " ".join(map(str, range(len(shape), 0, -1)))
-        warnings.warn(
-            f"{path.name} is taken to list each {describe(shape)} sample row by row, but MATLAB's "
-            f"x(:) goes column by column. If it was made that way, use flat samples throughout, "
-            f"or make it again from permute(x, [{axes}]).",
-            stacklevel=1,
-        )
-
-
-def _is_matlab(path: Path | None) -> bool:
-    return path is not None and formats.kind_of(path) == "matlab"
+    return is_square or (count > max(image) and (image[0] == image[1] or is_matlab(data.path)))

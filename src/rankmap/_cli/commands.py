@@ -7,7 +7,7 @@ from cyclopts import App, Parameter
 
 from rankmap import __version__
 from rankmap._cli import options as o
-from rankmap._cli.options import PLAIN_READING, Reading, Setting
+from rankmap._cli.options import PLAIN_GATHERING, PLAIN_READING, Gathering, Reading, Setting
 
 app = App(
     name="rankmap",
@@ -35,7 +35,7 @@ def autoencoder(
     output: o.ModelOutput,
     rank: o.Rank = None,
     affine: o.Affine = True,
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Compress: map x to its reconstruction."""
     _fit("autoencoder", data, None, output, reading, rank=rank, affine=affine)
@@ -51,7 +51,7 @@ def denoiser(
     rank: o.Rank = None,
     affine: o.Affine = True,
     shrinkage: o.Shrinkage = "auto",
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Denoise: map x + noise to x."""
     shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
@@ -68,7 +68,7 @@ def forward(
     rank: o.Rank = None,
     affine: o.Affine = True,
     shrinkage: o.Shrinkage = "auto",
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Imitate a known operator F: map x to F x."""
     shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
@@ -86,7 +86,7 @@ def inverse(
     rank: o.Rank = None,
     affine: o.Affine = True,
     shrinkage: o.Shrinkage = "auto",
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Undo a known operator F: map F x + noise to x."""
     shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
@@ -113,7 +113,7 @@ def regression(
     time_series: Annotated[
         bool, Parameter(help="With --cv, test only on samples later than the training ones.")
     ] = False,
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Learn from pairs: map inputs to targets."""
     folds = {"cv": cv, "groups": groups, "time_series": time_series}
@@ -145,7 +145,7 @@ def operator(
     data_weights: Annotated[
         Setting | None, o.setting("The data's inner product: a file of weights, or one.", "W")
     ] = None,
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Learn an unknown operator and its SVD from pairs, for solve."""
     weights = {"image_weights": image_weights, "data_weights": data_weights}
@@ -167,13 +167,13 @@ def apply(
         str | None,
         Parameter(metavar="PATH", help="Also write each input's novelty: about 1 if typical."),
     ] = None,
-    samples_last: o.SamplesLast = False,
+    reading: Reading = PLAIN_READING,
     device: o.Device = None,
 ) -> None:
     """Run samples through a model."""
     from rankmap._cli.apply import apply_model
 
-    apply_model(model, inputs, output, rank, std, novelty, samples_last, device)
+    apply_model(model, inputs, output, rank, std, novelty, reading, device)
 
 
 @app.command(sort_key=3)
@@ -194,12 +194,12 @@ def solve(
             help="Also write the fraction of each sample that the training pairs do not span.",
         ),
     ] = None,
-    samples_last: o.SamplesLast = False,
+    reading: Reading = PLAIN_READING,
 ) -> None:
     """Find the images that explain new data, with a learned operator."""
     from rankmap._cli.apply import solve_model
 
-    solve_model(model, data, output, noise, rank, outside_span, samples_last)
+    solve_model(model, data, output, noise, rank, outside_span, reading)
 
 
 @app.command(sort_key=4)
@@ -211,12 +211,12 @@ def report(
     *,
     output: Annotated[Path, o.output("The page to write.")] = Path("report.html"),
     compare: Annotated[str | None, o.data("Another method's output for each test sample.")] = None,
-    samples_last: o.SamplesLast = False,
+    reading: Reading = PLAIN_READING,
 ) -> None:
     """Judge a model on held-out data, in one HTML page."""
     from rankmap._cli.report import report_on
 
-    report_on(model, test, targets, output, compare, samples_last)
+    report_on(model, test, targets, output, compare, reading)
 
 
 @app.command(sort_key=5)
@@ -239,7 +239,7 @@ def stats(
     /,
     *,
     output: o.StatisticsOutput,
-    reading: Reading = PLAIN_READING,
+    reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Save the statistics of data, which fit takes in its place."""
     from rankmap._cli.statistics import save_statistics

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter, Token
 
@@ -61,7 +61,7 @@ Operator = Annotated[
     Parameter(
         metavar="OP",
         help="A file that holds a matrix, or one of blur:sigma=1,size=5  downsample:factor=2  "
-        "mask:keep=0.5  radon:angles=36  convolution:kernel=0.25/0.5/0.25",
+        "convolution:kernel=psf.tif  mask:keep=mask.png  fourier:keep=0.25  radon:angles=36",
     ),
 ]
 NOISE = (
@@ -69,23 +69,38 @@ NOISE = (
     "a file with one for each entry; or a statistics file of noise alone."
 )
 
-SamplesLast = Annotated[
-    bool, Parameter(help="Files have one sample per column, as is usual in MATLAB.")
-]
+Order = Literal["rows", "columns"] | None
 Device = Annotated[
     str | None, Parameter(metavar="NAME", help="Compute with torch on a device, such as cuda.")
 ]
 
 
-@Parameter(name="*", group=Group("Reading the samples", sort_key=1))
+_READING = Parameter(name="*", group=Group("Reading the samples", sort_key=1))
+
+
+@_READING
 @dataclass(frozen=True, kw_only=True)
 class Reading:
+    """The options of every command that reads data."""
+
+    samples_last: Annotated[
+        bool, Parameter(help="Files have one sample per column, as is usual in MATLAB.")
+    ] = False
+    flat_order: Annotated[
+        Order, Parameter(help="How a flat list runs through an image. MATLAB's x(:) is columns.")
+    ] = None
+
+
+@_READING
+@dataclass(frozen=True, kw_only=True)
+class Gathering(Reading):
+    """The options of the commands that gather moments."""
+
     sample_weight: Annotated[str | None, data("How many times each sample counts.")] = None
-    samples_last: SamplesLast = False
     scheduler: Annotated[
         str | None, Parameter(metavar="ADDRESS", help="Compute on this Dask scheduler's workers.")
     ] = None
     device: Device = None
 
 
-PLAIN_READING = Reading()
+PLAIN_READING, PLAIN_GATHERING = Reading(), Gathering()

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
-from rankmap._cli.sources import as_samples, in_space
+from rankmap._cli.options import Reading
+from rankmap._cli.sources import as_samples, in_space, open_samples
 from rankmap._data.samples import same_space
 from rankmap._io.dataset import Dataset, pair
-from rankmap._io.read import open_data
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap._report import write_report
 
@@ -20,15 +20,15 @@ def report_on(
     targets: str | None,
     output: Path,
     compare: str | None,
-    samples_last: bool,
+    reading: Reading,
 ) -> None:
     require_apart([output], [model_file, test, targets, compare])
     if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
         raise ValueError(f"cannot write {output}: the report is one page. Name an .html file.")
     model = load_model(model_file)
     metadata = model._metadata
-    data = open_data(test, samples_last=samples_last)
-    answers = None if targets is None else open_data(targets, samples_last=samples_last)
+    data = open_samples(test, reading)
+    answers = None if targets is None else open_samples(targets, reading)
     if answers is None and _holds_both_sides(model, data):
         answers = data
     if answers is None and not metadata.can_simulate:
@@ -37,14 +37,14 @@ def report_on(
             f"pairs. Name the targets after {test}."
         )
     space = metadata.samples if answers is None else metadata.inputs
-    sides: tuple[Dataset, ...] = (in_space(space, data, metadata.samples.names),)
+    sides: tuple[Dataset, ...] = (in_space(space, data, reading, metadata.samples.names),)
     if answers is not None:
-        sides = pair(sides[0], in_space(metadata.outputs, answers))
+        sides = pair(sides[0], in_space(metadata.outputs, answers, reading))
     warn_of_units(model, sides[0], to_observe=answers is None)
     named = next((side for side in sides if side.sample_names), sides[0])
     rival = None
     if compare is not None:
-        rival = as_samples(pair(named, _open_rival(model, compare, samples_last))[1])
+        rival = as_samples(pair(named, _open_rival(model, compare, reading))[1])
     files = {"Model": str(model_file), "Test data": test, "Targets": targets, "Compared": compare}
     verdict = write_report(
         output,
@@ -63,11 +63,11 @@ def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:
     return are_apart and inputs | outputs <= set(table.columns or ())
 
 
-def _open_rival(model: LowRankMap, source: str, samples_last: bool) -> Dataset:
+def _open_rival(model: LowRankMap, source: str, reading: Reading) -> Dataset:
     """Open another method's outputs. Those of an operator's rival may be images, as solve's are."""
-    data, metadata = open_data(source, samples_last=samples_last), model._metadata
+    data, metadata = open_samples(source, reading), model._metadata
     shape = tuple(data.values.shape[1:])
     solves = isinstance(model, LearnedOperator) and not same_space(shape, metadata.outputs.shape)
     if solves and same_space(shape, metadata.inputs.shape):
-        return in_space(metadata.inputs, data)
-    return in_space(metadata.outputs, data)
+        return in_space(metadata.inputs, data, reading)
+    return in_space(metadata.outputs, data, reading)

@@ -9,12 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._cli.cautions import warn_of_column_order
-from rankmap._data.arrays import Array
+from rankmap._cli.options import Reading
+from rankmap._cli.order import by_columns, is_image, reshaped_by_columns
+from rankmap._data.arrays import Array, Shape
 from rankmap._data.samples import Names, Samples, Space, same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.errors import describe, some
 from rankmap._io.read import open_data
+
+_ANY_SIZE = "For images of any size, make a model with 'rankmap fit local'."
+_MOST_OBLONG = 4
 
 
 def as_samples(data: Dataset, values: Any = None, first: int = 0) -> Samples:
@@ -33,40 +37,69 @@ def width_of(data: Dataset) -> int:
     return math.prod(data.values.shape[1:])
 
 
-def open_for(space: Space, source: str, samples_last: bool, others: Names = None) -> Dataset:
+def open_samples(source: str, reading: Reading) -> Dataset:
+    return open_data(source, samples_last=reading.samples_last)
+
+
+def open_for(space: Space, source: str, reading: Reading, others: Names = None) -> Dataset:
     """Open samples of one of a model's spaces."""
-    return in_space(space, open_data(source, samples_last=samples_last), others)
+    return in_space(space, open_samples(source, reading), reading, others)
 
 
-def in_space(space: Space, data: Dataset, others: Names = None) -> Dataset:
+def in_space(space: Space, data: Dataset, reading: Reading, others: Names = None) -> Dataset:
     """Return ``data`` with its columns in the model's order, or refuse samples of another shape.
 
     If the space has no names, columns that are named like ``others`` are put in that order.
     """
-    samples_last = data.samples_last
     named_alike = set(data.columns or ()) == set(others or ())
     data = data.with_columns(space.names or (others if named_alike else None))
     shape = tuple(data.values.shape)
-    if same_space(shape[1:], space.shape):
-        if shape[1:] != space.shape:
-            warn_of_column_order(data.path, max(shape[1:], space.shape, key=len))
-        return data
-    stored = (*shape[1:], shape[0]) if samples_last else shape
+    stored = (*shape[1:], shape[0]) if data.samples_last and data.files is None else shape
     is_array = data.columns is None and data.sample_names is None
-    if is_array and stored == space.shape:  # One sample, saved with no axis of samples.
-        values = np.asarray(data.values)
-        return replace(data, values=(np.moveaxis(values, 0, -1) if samples_last else values)[None])
-    advice = "Give it samples like those of the fit."
-    if data.files is None and same_space(stored[1:] if samples_last else stored[:-1], space.shape):
-        advice = (
-            "Leave out --samples-last."
-            if samples_last
-            else "If the samples lie along the last axis, add --samples-last."
+    if is_array and not same_space(shape[1:], space.shape) and same_space(stored, space.shape):
+        values = np.asarray(data.values)  # One sample, saved with no axis of samples.
+        data = replace(
+            data, values=(np.moveaxis(values, 0, -1) if data.samples_last else values)[None]
         )
-    raise ValueError(
-        f"{data.source} has {len(data)} samples of shape {describe(shape[1:])}, but the model "
-        f"needs samples of shape {describe(space.shape)}. {advice}"
-    )
+    given = tuple(data.values.shape[1:])
+    if not same_space(given, space.shape):
+        raise ValueError(
+            f"{data.source} has {len(data)} samples of shape {describe(given)}, but the model "
+            f"needs samples of shape {describe(space.shape)}. {_advice(data, stored, space.shape)}"
+        )
+    if by_columns(reading.flat_order, given, space.shape, data.path):
+        return replace(data, values=reshaped_by_columns(data.values, space.shape))
+    is_flat = is_array and is_image(space.shape) and not is_image(given)
+    if is_flat and reading.flat_order is None and _could_be_one_image(data, space.shape):
+        raise ValueError(
+            f"{data.source} could be one {describe(stored)} image, but the model takes only "
+            f"{describe(space.shape)}. {_ANY_SIZE} If it is {len(data)} flattened samples, add "
+            "--flat-order rows."
+        )
+    return data
+
+
+def _advice(data: Dataset, stored: Shape, wanted: Shape) -> str:
+    if data.files is None and same_space(stored[1:] if data.samples_last else stored[:-1], wanted):
+        if data.samples_last:
+            return "Leave out --samples-last."
+        return "If the samples lie along the last axis, add --samples-last."
+    if is_image(wanted) and data.columns is None:
+        return _ANY_SIZE
+    return "Give it samples like those of the fit."
+
+
+def _could_be_one_image(data: Dataset, sample_shape: Shape) -> bool:
+    """Say whether rows that have the size of a flattened sample may be the rows of a picture."""
+    height, width = len(data), width_of(data)
+    if height == width or not 1 / _MOST_OBLONG <= height / width <= _MOST_OBLONG:
+        return height == width
+    # A picture's next row is more alike than its pixels far along the row. In flattened images,
+    # those pixels are neighbours.
+    rows = np.asarray(data.values[:64], complex).reshape(-1, width)
+    lag = width // next(length for length in sample_shape if length > 1)
+    down, along = np.diff(rows, axis=0), rows[:, lag:] - rows[:, :-lag]
+    return bool(abs(down).sum() * along.size < 0.8 * abs(along).sum() * down.size)
 
 
 def one_per_sample(source: str, samples: Dataset) -> Array:
@@ -80,13 +113,6 @@ def one_per_sample(source: str, samples: Dataset) -> Array:
             f"the {len(samples)} samples in {samples.source}."
         )
     return np.asarray(pair(samples, data)[1].values).ravel()
-
-
-def one_per_entry(source: str, names: Names) -> Array:
-    """Read an array that is shaped like one sample. A one-row table is matched to ``names``."""
-    data = open_data(source)
-    values = np.asarray(data.with_columns(names).values[0] if len(data) == 1 else data.values)
-    return values.reshape(()) if values.size == 1 else values
 
 
 def split_off(table: Dataset, targets: str) -> tuple[Dataset, Dataset]:

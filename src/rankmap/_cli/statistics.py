@@ -7,12 +7,12 @@ from pathlib import Path
 
 from rankmap._cli.files import is_saved, load_statistics, require_savable
 from rankmap._cli.info import print_summary
-from rankmap._cli.options import Reading
+from rankmap._cli.options import Gathering
 from rankmap._cli.training import Training
 from rankmap._models.moments import Moments
 
 
-def save_statistics(inputs: str, targets: str | None, output: Path, reading: Reading) -> None:
+def save_statistics(inputs: str, targets: str | None, output: Path, reading: Gathering) -> None:
     require_savable(output, [inputs, targets, reading.sample_weight])
     if is_saved(inputs):
         raise ValueError(f"{inputs} is not data. To add up statistics, use 'rankmap merge'.")

@@ -7,12 +7,19 @@ from typing import Any
 
 from rankmap._cli.cautions import warn_of_stacking
 from rankmap._cli.device import mover
-from rankmap._cli.options import Reading
-from rankmap._cli.sources import as_samples, one_per_sample, spans, split_off, width_of
+from rankmap._cli.options import Gathering
+from rankmap._cli.sources import (
+    as_samples,
+    one_per_sample,
+    open_samples,
+    spans,
+    split_off,
+    width_of,
+)
 from rankmap._data.arrays import Array
 from rankmap._data.threads import reporter
 from rankmap._io.dataset import Dataset, pair
-from rankmap._io.read import exists, open_data
+from rankmap._io.read import exists
 from rankmap._models import fitting
 from rankmap._models.metadata import Kind
 
@@ -24,13 +31,13 @@ class Training:
     sides: tuple[Dataset, ...]
     """The inputs, and the targets if there are any."""
     weights: Array | None
-    reading: Reading
+    reading: Gathering
 
     @classmethod
-    def open(cls, inputs: str, targets: str | None, reading: Reading) -> Training:
+    def open(cls, inputs: str, targets: str | None, reading: Gathering) -> Training:
         if reading.scheduler is not None and reading.device is not None:
             raise ValueError("--scheduler and --device each say where to compute. Give only one.")
-        first = open_data(inputs, samples_last=reading.samples_last)
+        first = open_samples(inputs, reading)
         if len(first.values.shape) == 1:
             raise ValueError(
                 f"{inputs} is one list of {len(first)} numbers, which could be one sample or many. "
@@ -40,7 +47,7 @@ class Training:
         if targets is not None and first.columns and not exists(targets):
             sides = split_off(first, targets)
         elif targets is not None:
-            sides = pair(first, open_data(targets, samples_last=reading.samples_last))
+            sides = pair(first, open_samples(targets, reading))
         warn_of_stacking(sides)
         source = reading.sample_weight
         return cls(sides, None if source is None else one_per_sample(source, first), reading)

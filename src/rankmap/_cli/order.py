@@ -1,0 +1,50 @@
+"""Where flat lists of values meet images: row by row, as in NumPy, or by columns, as in MATLAB."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rankmap._cli.options import Order
+from rankmap._data.arrays import Array, Shape
+from rankmap._io import formats
+from rankmap._io.errors import describe
+
+
+def is_matlab(path: Path | None) -> bool:
+    return path is not None and formats.kind_of(path) == "matlab"
+
+
+def is_image(shape: Shape) -> bool:
+    return sum(length > 1 for length in shape) > 1
+
+
+def by_columns(order: Order, given: Shape, wanted: Shape, *paths: Path | None) -> bool:
+    """Say whether values of one shape, to be taken in the other, are listed column by column.
+
+    ``paths`` are the files that the two shapes come from. If one is MATLAB's, the user must say.
+    """
+    if is_image(given) == is_image(wanted) or math.prod(given) != math.prod(wanted):
+        return False
+    if order is None and (path := next(filter(is_matlab, paths), None)):
+        raise ValueError(
+            f"{path.name} is from MATLAB, and {math.prod(given)} values in a row could list a "
+            f"{describe(given if is_image(given) else wanted)} image in two ways. Add "
+            "--flat-order columns if they are as in x(:), or --flat-order rows if as in NumPy."
+        )
+    return order == "columns"
+
+
+def reshaped_by_columns(samples: Any, shape: Shape) -> Array:
+    """Return the samples in another shape, as MATLAB's ``reshape`` would give each."""
+    return np.asarray(samples).reshape((len(samples), *shape), order="F")
+
+
+def matrix_by_rows(matrix: Any, shape: Shape) -> Any:
+    """Return the matrix that does to row-by-row images what ``matrix`` does to ``x(:)``."""
+    places = np.arange(math.prod(shape)).reshape(shape, order="F").ravel()
+    # Only a square matrix gives images back.
+    return (matrix[places] if matrix.shape[0] == len(places) else matrix)[:, places]

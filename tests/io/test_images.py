@@ -116,8 +116,9 @@ def test_white_is_high_however_it_is_stored(tmp_path, grey):
 def test_an_image_unlike_the_rest_is_named(tmp_path, grey, odd):
     save_png(tmp_path / "a.png", grey)
     save_png(tmp_path / "b.png", odd)
-    with pytest.raises(ValueError, match=r"b\.png is .*, but a\.png is 5×6 uint8"):
-        rankmap.read(tmp_path)
+    with pytest.raises(ValueError, match=r"b\.png is .*, but a\.png is 5×6 uint8") as error:
+        open_data(tmp_path).values[:]
+    assert ("rankmap fit local" in str(error.value)) == (odd.dtype == grey.dtype)
 
 
 def test_a_damaged_image_is_named(tmp_path, grey):

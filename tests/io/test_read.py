@@ -1,6 +1,5 @@
 """The same numbers in every array format, written without rankmap."""
 
-import importlib
 import json
 import pickle
 import subprocess
@@ -276,9 +275,11 @@ def test_small_blocks_unpack_each_chunk_once(tmp_path, rng, monkeypatch, name, s
             file.create_dataset("x", data=stored, chunks=chunks, compression="gzip")
     assert_array_equal(pickle.loads(pickle.dumps(open_data(path).values))[1:3], stored[1:3])
 
-    module, spans = importlib.import_module(f"rankmap._io.formats.{name}"), []
-    slab = module._slab
-    monkeypatch.setattr(module, "_slab", lambda *where: spans.append(where[-2]) or slab(*where))
+    stored_array, spans = zarr.Array if name == "zarr" else h5py.Dataset, []
+    get = stored_array.__getitem__
+    monkeypatch.setattr(
+        stored_array, "__getitem__", lambda x, at: spans.append(at[samples_last]) or get(x, at)
+    )
     values = open_data(path, samples_last=samples_last).values
     values[:3][:] = 0  # A block is the caller's own.
     assert_array_equal(np.concatenate([values[row : row + 7] for row in range(0, 50, 7)]), x)

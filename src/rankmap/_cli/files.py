@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from rankmap._io import container, formats
-from rankmap._io.atomic import require_folder
+from rankmap._io.atomic import require_writable
+from rankmap._io.guard import first_input
 from rankmap._io.read import exists, locate
 from rankmap._models import LowRankMap, model_in
 from rankmap._models.moments import Moments
@@ -47,14 +48,14 @@ def load_statistics(name: Name) -> Moments:
 
 
 def require_apart(outputs: Iterable[Name | None], inputs: Iterable[Name | None]) -> None:
-    """Refuse outputs that would overwrite an input or one another, or that have no folder."""
+    """Refuse outputs that would overwrite an input or one another, or cannot be written."""
     named = (str(name) for name in inputs if name is not None)
     # Some names are of columns, and a missing file is reported when it is opened.
     read = [path for name in named if exists(name) for path in locate(name)[0]]
     written: list[Path] = []
     for path in (Path(name).expanduser() for name in outputs if name is not None):
-        require_folder(path)
-        if path.exists() and any(map(path.samefile, read)):
+        require_writable(path)
+        if first_input([path], read) is not None:
             raise ValueError(f"cannot write {path}: it is also an input. Choose another name.")
         if path.resolve() in written:
             raise ValueError(f"cannot write two results to {path}. Give each its own name.")

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from rankmap._data.arrays import Shape
 from rankmap._data.memory import require_memory
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe
+from rankmap._io.lazy import Region, whole
 
 KEY = "data"  # The name of the array, in formats that name them.
 
@@ -26,6 +28,14 @@ class Output:
     columns: tuple[str, ...] | None
     like: Dataset | None
     samples_last: bool
+    shapes: Sequence[Shape] | None = None
+    """Each sample's shape, if ``source`` yields for each the strips along its first axis. Where
+    they differ, ``shape`` is the number of samples alone."""
+
+    @property
+    def is_lone(self) -> bool:
+        """Whether this is the result for a file that had no axis of samples."""
+        return self.like is not None and getattr(self.like.values, "lone", False)
 
     @property
     def stored_shape(self) -> tuple[int, ...]:
@@ -37,30 +47,55 @@ class Output:
 
     def blocks(self) -> Iterator[tuple[slice, np.ndarray]]:
         """Yield each block's span of samples and its values, in the declared shape and dtype."""
-        start = 0
-        for given in self.source:
-            block = np.asarray(given)
-            span = slice(start, start := start + len(block))
-            if start > self.shape[0]:
-                break
-            if len(block):
-                yield span, cast(block.reshape(len(block), *self.shape[1:]), self.dtype)
-        if start != self.shape[0]:
-            raise Refusal(f"it was to hold {self.shape[0]} samples, but {start} arrived.")
+        source = self.source
+        if self.shapes is not None:
+            source = (np.concatenate(list(strips))[None] for _, strips in self.images())
+        return _runs(source, self.shape, self.dtype)
 
-    def slabs(self) -> Iterator[tuple[Any, np.ndarray]]:
-        """Yield each block as it is stored, after its index in an array of ``stored_shape``."""
-        for span, block in self.blocks():
-            yield ((..., span), np.moveaxis(block, 0, -1)) if self.samples_last else (span, block)
+    def images(self) -> Iterator[tuple[Shape, Iterable[np.ndarray]]]:
+        """Yield each sample's shape and its strips."""
+        if self.shapes is None:
+            yield from ((image.shape, [image]) for _, block in self.blocks() for image in block)
+            return
+        for shape, strips in zip(self.shapes, self.source, strict=True):
+            yield shape, (strip for _, strip in _runs(strips, shape, self.dtype))
+
+    def slabs(self) -> Iterator[tuple[Region, np.ndarray]]:
+        """Yield each piece as it is stored, after its region in an array of ``stored_shape``."""
+        sample = whole(self.shape[1:])
+        if self.samples_last:
+            yield from (((*sample, span), np.moveaxis(x, 0, -1)) for span, x in self.blocks())
+        elif self.shapes is None:
+            yield from (((span, *sample), block) for span, block in self.blocks())
+        else:
+            for row, (shape, strips) in enumerate(zip(self.shapes, self.source, strict=True)):
+                for span, strip in _runs(strips, shape, self.dtype):
+                    yield (slice(row, row + 1), span, *sample[1:]), strip[None]
 
     def gathered(self) -> np.ndarray:
         """Return the whole stored array, for formats that cannot be written in blocks."""
         task = f"writing {describe(self.shape)} values in this format"
         require_memory(2 * self.nbytes, task, "Write .npy, .h5 or .zarr, which go block by block.")
-        whole = np.empty(self.stored_shape, self.dtype)
-        for index, slab in self.slabs():
-            whole[index] = slab
-        return whole
+        stored = np.empty(self.stored_shape, self.dtype)
+        for region, slab in self.slabs():
+            stored[region] = slab
+        return stored
+
+
+def _runs(
+    source: Iterable[Any], shape: Shape, dtype: np.dtype[Any]
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """Yield consecutive runs of an array with their spans, and check that they make it up."""
+    start = 0
+    for given in source:
+        block = np.asarray(given)
+        span = slice(start, start := start + len(block))
+        if start > shape[0]:
+            break
+        if len(block):
+            yield span, cast(block.reshape(len(block), *shape[1:]), dtype)
+    if start != shape[0]:
+        raise Refusal(f"it was to hold {shape[0]} along its first axis, but {start} arrived.")
 
 
 def cast(block: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
@@ -79,5 +114,6 @@ def cast(block: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
             raise Refusal(f"NaN has no place among {dtype} values. Write .npy or .tif.")
         # The largest 64-bit integers round up as floats, which would wrap around.
         top = high if float(high) == high else np.nextafter(float(high), 0)
-        block = np.rint(block, dtype=np.float64).clip(low, top)
+        block = np.rint(block, dtype=np.result_type(block, dtype, np.float32))
+        block.clip(low, top, out=block)
     return block.astype(dtype, copy=False)

@@ -7,12 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rankmap._io import formats
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe, reading, some
-from rankmap._io.lazy import LazyArray, require_room
+from rankmap._io.formats.folder import Listing
+from rankmap._io.lazy import LazyArray, SparseRows
 
 Source = str | os.PathLike[str]
 
@@ -32,9 +31,10 @@ def read(source: Source, *, samples_last: bool = False) -> Any:
 
     Returns
     -------
-    ndarray, pandas.DataFrame or scipy.sparse.csr_array
+    ndarray, list of ndarray, pandas.DataFrame or scipy.sparse.csr_array
         The samples along the first axis, in the dtype that the file stores. A table with column
-        names or row labels gives a DataFrame, and a sparse matrix stays sparse.
+        names or row labels gives a DataFrame, and a sparse matrix stays sparse. Images of mixed
+        sizes give a list.
 
     Raises
     ------
@@ -48,14 +48,17 @@ def read(source: Source, *, samples_last: bool = False) -> Any:
     Examples
     --------
     >>> import pathlib, tempfile
+    >>> import numpy as np
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     np.savez(pathlib.Path(folder, "scans.npz"), train=np.ones((9, 4)), test=np.ones((3, 4)))
     ...     read(f"{folder}/scans.npz:test").shape
     (3, 4)
     """
-    data = _open(source, samples_last)
+    if (listing := listing_of(os.fspath(source))) is not None:
+        return listing.loaded()
+    data = open_data(source, samples_last=samples_last)
     if data.columns is None and not data.labels:
-        return data.values[:] if isinstance(data.values, LazyArray) else data.values
+        return _loaded(data.values)
     with reading(data.source):
         import pandas as pd
 
@@ -68,17 +71,21 @@ def read(source: Source, *, samples_last: bool = False) -> Any:
 
 
 def open_data(source: Source, *, samples_last: bool = False) -> Dataset:
-    """Open dense samples and their names, leaving them on disk where the format allows."""
-    data = _open(source, samples_last)
-    if not _is_sparse(data.values):
-        return data
-    require_room(data.values.shape, data.values.dtype)
-    return replace(data, values=data.values.toarray())
+    """Open samples of one shape and their names, leaving them on disk where the format allows."""
+    name = os.fspath(source)
+    if (listing := listing_of(name)) is not None:
+        return replace(listing.of_one_shape(), source=name)
+    (path,), key = locate(name)
+    with reading(name):
+        data = formats.module_for(formats.kind_of(path), path).read(path, key, samples_last)
+    if not data.values.shape or 0 in data.values.shape:
+        raise ValueError(f"{name} holds no samples: its shape is {data.values.shape}.")
+    return replace(data, source=name, path=data.path or path, samples_last=samples_last)
 
 
 def open_matrix(source: Source) -> Any:
     """Read an operator's matrix: a CSR array if the file is sparse, else a NumPy array."""
-    data = _open(source, samples_last=False)
+    data = open_data(source)
     is_one_image = data.files is not None and len(data) == 1
     shape = data.values.shape[1:] if is_one_image else data.values.shape
     if len(shape) != 2:
@@ -86,28 +93,23 @@ def open_matrix(source: Source) -> Any:
             f"{data.source} holds {describe(shape)} values, but an operator is a matrix with one "
             "row per output and one column per input. Save it with two axes."
         )
-    return data.values if _is_sparse(data.values) else np.asarray(data.values).reshape(shape)
+    return _loaded(data.values).reshape(shape)
 
 
-def _is_sparse(values: Any) -> bool:
-    return hasattr(values, "toarray")
+def _loaded(values: Any) -> Any:
+    if isinstance(values, SparseRows):
+        return values.matrix
+    return values[:] if isinstance(values, LazyArray) else values
 
 
-def _open(source: Source, samples_last: bool) -> Dataset:
-    name = os.fspath(source)
-    paths, key = locate(name)
-    path, kind = paths[0], formats.kind_of(paths[0])
-    if len(paths) > 1 or kind == "folder":
-        if key is not None:
-            raise ValueError(f"{path} is a folder of images, which has no keys. Drop ':{key}'.")
-        from rankmap._io.formats import folder
-
-        return replace(folder.read(paths, name), source=name)
-    with reading(name):
-        data = formats.module_for(kind, path).read(path, key, samples_last)
-    if not data.values.shape or 0 in data.values.shape:
-        raise ValueError(f"{name} holds no samples: its shape is {data.values.shape}.")
-    return replace(data, source=name, path=data.path or path, samples_last=samples_last)
+def listing_of(source: str) -> Listing | None:
+    """Return the images of a folder or glob, or None if ``source`` is one file or store."""
+    paths, key = locate(source)
+    if len(paths) == 1 and formats.kind_of(paths[0]) != "folder":
+        return None
+    if key is not None:
+        raise ValueError(f"{paths[0]} is a folder of images, which has no keys. Drop ':{key}'.")
+    return Listing.of(paths, source)
 
 
 def exists(source: str) -> bool:

@@ -6,17 +6,24 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rankmap._data.arrays import Shape
 from rankmap._io import formats
-from rankmap._io.atomic import replacing
+from rankmap._io.atomic import destination, replacing
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, needing_libraries
+from rankmap._io.formats import folder
 from rankmap._io.formats.pixels import image_shape
+from rankmap._io.guard import first_input
 from rankmap._io.output import Output
+
+_IMAGES = ("folder", "picture", "tiff")
 
 
 def write_data(
@@ -47,12 +54,18 @@ def write_data(
     samples_last : bool, default False
         Whether to store samples along the last axis. Images are not affected.
     """
-    target = Path(path).expanduser()
     names = None if columns is None else tuple(map(str, columns))
-    output = Output(blocks, tuple(map(int, shape)), np.dtype(dtype), names, like, samples_last)
-    kind = require_format(path, output.shape)
+    shape = tuple(map(int, shape))
+    write_output(path, Output(blocks, shape, np.dtype(dtype), names, like, samples_last))
+
+
+def write_output(path: str | os.PathLike[str], output: Output) -> None:
+    target, kind = Path(path).expanduser(), formats.kind_to_write(path)
     with _naming(target):
-        _check(target, output)
+        _require_fitting(kind, output)
+        _spare_inputs(target, kind, output)
+        if output.is_lone and kind not in _IMAGES:
+            output = _without_samples(output)
         writer = formats.module_for(kind, target)
         if kind in ("folder", "zarr"):
             writer.write(target, output)  # Folders have their own rules for what to replace.
@@ -61,24 +74,11 @@ def write_data(
                 writer.write(scratch, output)
 
 
-def require_format(path: str | os.PathLike[str], shape: tuple[int, ...]) -> str:
-    """Return the format that an output's name asks for, or refuse it for data of ``shape``."""
-    target = Path(path).expanduser()
-    kind = formats.SUFFIXES.get(target.suffix.lower())
-    if kind is None and (not target.suffix or target.is_dir() or os.fspath(path)[-1] in "/\\"):
-        kind = "folder"
-    if kind is None or target.suffix.lower() in formats.READ_ONLY:
-        writable = ", ".join(sorted(formats.SUFFIXES.keys() - formats.READ_ONLY))
-        raise ValueError(
-            f"cannot write {target}: end its name with one of {writable}, or with / for a folder "
-            "of images."
-        )
-    if target.is_dir() and kind not in ("folder", "zarr"):
-        raise ValueError(f"cannot write {target}: a folder has that name. Choose another.")
-    if kind in ("folder", "picture", "tiff"):
-        with _naming(target):
-            image_shape(shape)
-    return kind
+def require_format(path: str | os.PathLike[str], shape: Shape) -> None:
+    """Refuse an output's name if it gives no format that can hold data of ``shape``."""
+    if formats.kind_to_write(path) in _IMAGES:
+        with _naming(Path(path)):
+            image_shape(shape[1:])
 
 
 @contextmanager
@@ -90,14 +90,32 @@ def _naming(target: Path) -> Iterator[None]:
         raise ValueError(f"cannot write {target}: {error}") from None
 
 
-def _check(target: Path, output: Output) -> None:
+def _require_fitting(kind: str, output: Output) -> None:
     if output.columns is not None and len(output.columns) != math.prod(output.shape[1:]):
         raise Refusal(f"{len(output.columns)} column names do not fit the shape {output.shape}.")
-    if (like := output.like) is None:
-        return
-    if len(like) != output.shape[0]:
+    if (like := output.like) is not None and len(like) != output.shape[0]:
         raise Refusal(f"it has {output.shape[0]} samples, but {like.source} has {len(like)}.")
-    if like.path is not None and target.exists():
-        inputs = [like.path, *(like.path / name for name in like.files or ())]
-        if any(path.exists() and target.samefile(path) for path in inputs):
-            raise Refusal("that would overwrite the input. Choose another name.")
+    shapes = set(output.shapes or [output.shape[1:]])
+    if len(shapes) > 1 and kind != "folder":
+        raise Refusal("the results differ in size, so they need a file each. Name a folder.")
+    for shape in shapes if kind in _IMAGES else ():
+        image_shape(shape)
+
+
+def _spare_inputs(target: Path, kind: str, output: Output) -> None:
+    files = []
+    if kind == "folder" and target.is_dir():
+        files = [target / name for name in folder.file_names(output)]
+    if (like := output.like) is not None and like.path is not None:
+        inputs = [like.path / name for name in like.files] if like.files else [like.path]
+        if (taken := first_input([target, *files], inputs)) is not None:
+            raise Refusal(f"that would overwrite the input {taken}. Choose another name.")
+    for file in files:
+        destination(file)
+
+
+def _without_samples(output: Output) -> Output:
+    """Return the one sample of an output, as an array of its own."""
+    like = output.like and replace(output.like, files=None)
+    strips = chain.from_iterable(output.source)
+    return replace(output, source=strips, shape=output.shape[1:], shapes=None, like=like)

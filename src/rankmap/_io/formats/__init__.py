@@ -5,6 +5,7 @@ Each has ``read(path, key, samples_last) -> Dataset`` and ``write(path, output)`
 
 from __future__ import annotations
 
+import os
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -26,6 +27,7 @@ _FORMATS = {
 }
 SUFFIXES = {suffix: kind for kind, suffixes in _FORMATS.items() for suffix in suffixes.split()}
 READ_ONLY = {".mtx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_IMAGES = tuple(suffix for suffix, kind in SUFFIXES.items() if kind in ("picture", "tiff"))
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth"}
 
 
@@ -37,21 +39,48 @@ def kind_of(path: Path) -> str | None:
     return SUFFIXES.get(_suffix(path))
 
 
+def kind_to_write(path: str | os.PathLike[str]) -> str:
+    """Return the name of the module that writes what an output's name asks for."""
+    target = Path(path).expanduser()
+    kind = SUFFIXES.get(suffix := _suffix(target))
+    if kind is None and (not suffix or target.is_dir() or os.fspath(path)[-1] in "/\\"):
+        kind = "folder"
+    if kind is None or suffix in READ_ONLY:
+        raise ValueError(
+            f"cannot write {target}: end its name with one of "
+            f"{', '.join(sorted(SUFFIXES.keys() - READ_ONLY))}, or with / for a folder of images."
+        )
+    if target.is_dir() and kind not in ("folder", "zarr"):
+        raise ValueError(f"cannot write {target}: a folder has that name. Choose another.")
+    return kind
+
+
 def _suffix(path: Path) -> str:
     return ".mtx" if path.name.lower().endswith(".mtx.gz") else path.suffix.lower()
+
+
+def module_named(kind: str) -> ModuleType:
+    return import_module(f"{__name__}.{kind}")
 
 
 def module_for(kind: str | None, path: Path) -> ModuleType:
     """Import the module of a format."""
     if kind is not None:
-        return import_module(f"{__name__}.{kind}")
+        return module_named(kind)
     if _suffix(path) in _PICKLES:
         raise Refusal("pickles are never opened, as they can run code. Save it with numpy.save.")
     raise Refusal(f"its name gives no known format. These are: {', '.join(SUFFIXES)}.")
 
 
 def is_image(path: Path) -> bool:
-    return SUFFIXES.get(_suffix(path)) in ("picture", "tiff") and not path.is_dir()
+    return path.name.lower().endswith(_IMAGES) and not path.is_dir()
+
+
+def images_in(folder: Path) -> list[str]:
+    """Return the names of a folder's visible images."""
+    with os.scandir(folder) as entries:
+        files = [entry.name for entry in entries if not entry.is_dir()]
+    return [name for name in files if name.lower().endswith(_IMAGES) and name[0] != "."]
 
 
 def is_visible(relative: Path) -> bool:

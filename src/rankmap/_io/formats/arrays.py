@@ -12,8 +12,11 @@ import numpy as np
 from rankmap._data.memory import format_bytes
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe
-from rankmap._io.lazy import require_room
+from rankmap._io.lazy import SparseRows, require_room
 
+MATLAB_CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 # Up to this size an array may be mostly unwritten; beyond it, no compression is this good.
 _SMALL = 2**30
 _BEST_COMPRESSION = 10_000
@@ -77,4 +80,4 @@ def sparse(matrix: Any, samples_last: bool) -> Dataset:
     require_room((max(matrix.shape),), np.int64)
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
-    return Dataset(csr_array(matrix.T if samples_last else matrix))
+    return Dataset(SparseRows.of(csr_array(matrix.T if samples_last else matrix)))

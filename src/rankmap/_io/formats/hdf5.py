@@ -11,7 +11,7 @@ import numpy as np
 
 from rankmap._io.dataset import Dataset
 from rankmap._io.formats.arrays import choose, require_stored
-from rankmap._io.lazy import lazy_samples
+from rankmap._io.lazy import Region, on_disk, samples_first
 from rankmap._io.output import KEY, Output
 
 
@@ -52,14 +52,14 @@ def open_array(
     if not array.is_virtual:
         stored = [array.id.get_storage_size()]
         require_stored(array.shape, array.dtype, stored, packed=array.chunks is not None)
-    slab = partial(_slab, path, name)
-    layout = {"samples_last": samples_last, "column_major": column_major, "chunks": array.chunks}
-    return Dataset(lazy_samples(path, slab, array.shape, dtype, **layout))
+    values = on_disk(path, partial(_fetch, path, name), array.shape, dtype)
+    layout = {"column_major": column_major, "chunks": array.chunks}
+    return Dataset(samples_first(values, samples_last, **layout))
 
 
-def _slab(path: Path, name: str, span: slice, last: bool) -> np.ndarray:
+def _fetch(path: Path, name: str, region: Region) -> np.ndarray:
     with h5py.File(path, "r") as file:
-        return join_parts(file[name][(..., span) if last else span])
+        return join_parts(file[name][region])
 
 
 def join_parts(block: np.ndarray) -> np.ndarray:

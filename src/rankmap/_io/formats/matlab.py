@@ -11,14 +11,10 @@ from scipy.io.matlab import matfile_version
 from scipy.sparse import issparse
 
 from rankmap._io.dataset import Dataset
-from rankmap._io.formats.arrays import choose, dense, sparse
+from rankmap._io.formats.arrays import MATLAB_CLASSES, choose, dense, sparse
 from rankmap._io.lazy import require_room
 from rankmap._io.output import KEY, Output
 
-CLASSES = {"double": "float64", "single": "float32", "logical": "bool"}
-CLASSES |= {
-    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
-}
 _LARGEST_V5 = 2**31 - 2**10
 
 
@@ -29,7 +25,9 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
         return matlab_hdf5.read(path, key, samples_last)
     variables = {name: (shape, kind) for name, shape, kind in whosmat(str(path))}
     shapes = {
-        name: shape for name, (shape, kind) in variables.items() if kind in {*CLASSES, "sparse"}
+        name: shape
+        for name, (shape, kind) in variables.items()
+        if kind in {*MATLAB_CLASSES, "sparse"}
     }
     fields: dict[str, Any] = {}
     if key not in shapes:
@@ -37,15 +35,15 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
             fields.update(_fields(name, _load(path, name)))
     name = choose(shapes | {name: value.shape for name, value in fields.items()}, key)
     kind = variables[name][1] if name in shapes else ""
-    if kind in CLASSES and kind != "logical":  # A logical matrix may be sparse.
-        require_room(shapes[name], CLASSES[kind])
+    if kind in MATLAB_CLASSES and kind != "logical":  # A logical matrix may be sparse.
+        require_room(shapes[name], MATLAB_CLASSES[kind])
     value = fields[name] if name in fields else _load(path, name)
     if issparse(value):
         return sparse(value, samples_last)
     # MATLAB packs whole numbers in the smallest type that holds them, whatever their class.
     # SciPy's own cure, mat_dtype, drops imaginary parts.
     if value.dtype.kind != "c":
-        value = value.astype(CLASSES.get(kind, value.dtype), copy=False)
+        value = value.astype(MATLAB_CLASSES.get(kind, value.dtype), copy=False)
     return dense(value, samples_last)
 
 

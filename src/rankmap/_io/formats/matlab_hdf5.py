@@ -12,11 +12,11 @@ from scipy.sparse import csc_array
 
 from rankmap._io.dataset import Dataset
 from rankmap._io.formats import hdf5
-from rankmap._io.formats.arrays import choose, sparse
-from rankmap._io.formats.matlab import CLASSES
+from rankmap._io.formats.arrays import MATLAB_CLASSES, choose, sparse
 from rankmap._io.lazy import require_room
 from rankmap._io.output import KEY, Output
 
+_CLASS_NAMES = {dtype: name for name, dtype in MATLAB_CLASSES.items()}
 _HEADER = b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\x00\x02IM"
 
 
@@ -25,12 +25,12 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
         variables = {
             name.replace("/", "."): node
             for name, node in hdf5.contents(file).items()
-            if _class_of(node) in CLASSES
+            if _class_of(node) in MATLAB_CLASSES
             and not name.startswith("#")  # The contents of cells and objects.
             and "MATLAB_empty" not in node.attrs
         }
         node = variables[choose({name: _shape(node) for name, node in variables.items()}, key)]
-        dtype = np.dtype(CLASSES[_class_of(node)])
+        dtype = np.dtype(MATLAB_CLASSES[_class_of(node)])
         if "MATLAB_sparse" in node.attrs:
             return sparse(_sparse_matrix(node, dtype), samples_last)
         if node.dtype.names:
@@ -67,9 +67,8 @@ def write(path: Path, output: Output) -> None:
     stored = np.dtype(np.uint8) if part.kind == "b" else stored
     with h5py.File(path, "w", userblock_size=512) as file:
         array = file.create_dataset(KEY, output.stored_shape[::-1], stored)
-        array.attrs["MATLAB_class"] = np.bytes_({v: k for k, v in CLASSES.items()}[part.name])
-        for index, slab in output.slabs():
-            mirrored = index[-1] if output.samples_last else (..., index)
-            array[mirrored] = np.ascontiguousarray(slab.T).view(stored)
+        array.attrs["MATLAB_class"] = np.bytes_(_CLASS_NAMES[part.name])
+        for region, slab in output.slabs():
+            array[region[::-1]] = np.ascontiguousarray(slab.T).view(stored)
     with path.open("r+b") as file:
         file.write(_HEADER)

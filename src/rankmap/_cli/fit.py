@@ -9,7 +9,7 @@ from typing import Any
 
 from rankmap._cli.cautions import warn_of_tiny_noise
 from rankmap._cli.files import is_saved, load_statistics, require_savable
-from rankmap._cli.info import print_summary
+from rankmap._cli.info import print_reading, print_summary
 from rankmap._cli.options import PLAIN_GATHERING, Gathering
 from rankmap._cli.parameters import Side, files_in, folds_of, parameters_of
 from rankmap._cli.sources import width_of
@@ -34,6 +34,7 @@ def fit_and_save(
             "observations. Give its standard deviation in their units, as in --noise 0.1."
         )
 
+    read: tuple[Dataset, ...] = ()
     if is_saved(inputs):
         if (
             targets
@@ -62,9 +63,11 @@ def fit_and_save(
         if "operator" in given:
             _require_axis(parameters["operator"].shape[1], training.sides[0])
         fit = training.fit(kind, **parameters | folds)
+        read = training.read
 
     fit.map.save(output)
     print_summary(fit.map)
+    print_reading(read)
     print(f"Wrote {output} in {time.perf_counter() - start:.2f} s.")
 
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rankmap._cli.files import load_saved
-from rankmap._io.errors import describe, some
+from rankmap._io.dataset import Dataset
+from rankmap._io.errors import describe
 from rankmap._models import LowRankMap
+from rankmap._models.metadata import PAIRED
 from rankmap._models.moments import Moments
 from rankmap._models.summary import as_rows
 
 _SHOWN_VALUES = 5
+_SHOWN_NAMES = 16
 
 
 def describe_file(path: Path, *, as_json: bool) -> None:
@@ -32,14 +35,44 @@ def print_summary(saved: LowRankMap | Moments) -> None:
         values = [f"{value:.4g}" for value in facts["singular_values"]]
         more = ", …" * (len(values) > _SHOWN_VALUES)
         rows.append(("Singular values", ", ".join(values[:_SHOWN_VALUES]) + more))
-    for label, key in ("Input columns", "input_names"), ("Output columns", "output_names"):
+    outputs = "Target" if facts.get("kind", "regression") in PAIRED else "Output"
+    for label, key in ("Input", "input_names"), (outputs, "output_names"):
         if facts[key]:
-            rows.append((label, some(list(facts[key]))))
+            rows.append((f"{label} columns", listed(facts[key])))
     print_rows(rows)
 
 
+def print_reading(data: Iterable[Dataset]) -> None:
+    """Say what was taken from each file, and what was not."""
+    rows = []
+    for each in data:
+        shapes = set(getattr(each.values, "shapes", None) or [each.values.shape[1:]])
+        ends = dict.fromkeys(describe(end(shapes, key=math.prod)) for end in (min, max))
+        count = f"{len(each):,} sample{'s' * (len(each) != 1)}"
+        size = " to ".join(ends) if any(shapes) else "1"
+        rows.append(("Read", f"{each.source}: {count} of {size} value{'s' * (size != '1')}"))
+        if each.labels:
+            names = [name or "(the first column)" for name in each.labels]
+            rows.append(("  Label columns", listed(names)))
+        if each.passed_over:
+            rows.append(("  Passed over", "; ".join(each.passed_over)))
+    print_rows(rows)
+
+
+def listed(names: Sequence[str]) -> str:
+    """Return every name, or of many the first and the last few, where a stray column would be.
+
+    >>> listed([str(n) for n in range(400, 500)])
+    "'400', '401', '402', '403', …, '496', '497', '498', '499' (100 in all)"
+    """
+    quoted = list(map(repr, names))
+    if len(names) <= _SHOWN_NAMES:
+        return ", ".join(quoted)
+    return f"{', '.join([*quoted[:4], '…', *quoted[-4:]])} ({len(names):,} in all)"
+
+
 def print_rows(rows: Sequence[tuple[str, str]]) -> None:
-    width = max(len(label) for label, _ in rows)
+    width = max((len(label) for label, _ in rows), default=0)
     for label, text in rows:
         print(f"{label:{width}}  {text}")
 

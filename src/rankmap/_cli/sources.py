@@ -56,11 +56,10 @@ def in_space(space: Space, data: Dataset, reading: Reading, others: Names = None
     shape = tuple(data.values.shape)
     stored = (*shape[1:], shape[0]) if data.samples_last and data.files is None else shape
     is_array = data.columns is None and data.sample_names is None
-    if is_array and not same_space(shape[1:], space.shape) and same_space(stored, space.shape):
-        values = np.asarray(data.values)  # One sample, saved with no axis of samples.
-        data = replace(
-            data, values=(np.moveaxis(values, 0, -1) if data.samples_last else values)[None]
-        )
+    is_lone = is_image(stored) == is_image(space.shape) and same_space(stored, space.shape)
+    if is_array and is_lone and not same_space(shape[1:], space.shape):  # No axis of samples.
+        values = np.moveaxis(np.asarray(data.values), 0, -1 if data.samples_last else 0)
+        data = replace(data, values=values[None])
     given = tuple(data.values.shape[1:])
     if not same_space(given, space.shape):
         raise ValueError(

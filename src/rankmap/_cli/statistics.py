@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
 from rankmap._cli.files import is_saved, load_statistics, require_savable
-from rankmap._cli.info import print_summary
+from rankmap._cli.info import print_reading, print_summary
 from rankmap._cli.options import Gathering
 from rankmap._cli.training import Training
+from rankmap._io.dataset import Dataset
 from rankmap._models.moments import Moments
 
 
@@ -17,8 +19,8 @@ def save_statistics(inputs: str, targets: str | None, output: Path, reading: Gat
     if is_saved(inputs):
         raise ValueError(f"{inputs} is not data. To add up statistics, use 'rankmap merge'.")
     # These two kinds gather all that any other needs, and solve nothing until they are asked to.
-    fit = Training.open(inputs, targets, reading).fit("operator" if targets else "autoencoder")
-    _save(fit.moments, output)
+    training = Training.open(inputs, targets, reading)
+    _save(training.fit("operator" if targets else "autoencoder").moments, output, training.read)
 
 
 def merge_statistics(files: list[Path], output: Path) -> None:
@@ -36,7 +38,8 @@ def merge_statistics(files: list[Path], output: Path) -> None:
     _save(total, output)
 
 
-def _save(moments: Moments, output: Path) -> None:
+def _save(moments: Moments, output: Path, read: Iterable[Dataset] = ()) -> None:
     moments.save(output)
     print_summary(moments)
+    print_reading(read)
     print(f"Wrote {output}.")

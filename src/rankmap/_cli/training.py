@@ -30,6 +30,8 @@ _DEVICE_VALUES = 2**25
 class Training:
     sides: tuple[Dataset, ...]
     """The inputs, and the targets if there are any."""
+    read: tuple[Dataset, ...]
+    """Each file as it was read, before any columns were split off."""
     weights: Array | None
     reading: Gathering
 
@@ -44,13 +46,15 @@ class Training:
                 "Save it with two axes: samples, then their values."
             )
         sides: tuple[Dataset, ...] = (first,)
+        read = sides
         if targets is not None and first.columns and not exists(targets):
             sides = split_off(first, targets)
         elif targets is not None:
-            sides = pair(first, open_samples(targets, reading))
+            read = sides = pair(first, open_samples(targets, reading))
         warn_of_stacking(sides)
         source = reading.sample_weight
-        return cls(sides, None if source is None else one_per_sample(source, first), reading)
+        weights = None if source is None else one_per_sample(source, first)
+        return cls(sides, read, weights, reading)
 
     def fit(self, kind: Kind, **parameters: Any) -> fitting.Fit:
         if self.reading.device is not None:

@@ -90,7 +90,7 @@ def test_columns_are_matched_by_name():
     data = Dataset(np.array([[1, 2, 3, 4, 5]]), ("t", "T", "Mass", "1100,0", "extra"))
     chosen = data.with_columns(["1100", "mass", "T", "t"])
     assert (chosen.values.tolist(), chosen.columns) == ([[4, 3, 2, 1]], ("1100", "mass", "T", "t"))
-    with pytest.raises(ValueError, match="no column of numbers named 'volume'"):
+    with pytest.raises(ValueError, match="no column named 'volume'"):
         data.with_columns(["t", "volume"])
     with pytest.raises(ValueError, match="named 'T'"):
         Dataset(np.ones((1, 1)), ("t",)).with_columns(["t", "T"])

@@ -35,9 +35,18 @@ def is_sparse(values: object) -> bool:
     return sparse is not None and sparse.issparse(values)
 
 
-def is_frame(values: object) -> bool:
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(values, pandas.DataFrame)
+def is_masked(values: object) -> bool:
+    masked = None if type(values) is np.ndarray else sys.modules.get("numpy.ma")
+    return masked is not None and isinstance(values, masked.MaskedArray)
+
+
+def unmasked(values: AnyArray) -> AnyArray:
+    """Return a masked array with NaN for what it masks, and anything else as it is."""
+    if not is_masked(values):
+        return values
+    if not np.ma.is_masked(values):
+        return values.data
+    return values.astype(values.dtype if values.dtype.kind in "fc" else float).filled(np.nan)
 
 
 def namespace(values: AnyArray) -> Any:
@@ -70,7 +79,7 @@ def untracked(values: AnyArray) -> AnyArray:
 
 def to_numpy(values: AnyArray) -> Array:
     if not is_on_device(values):
-        return np.asarray(values)
+        return np.asarray(unmasked(values))
     if array_api_compat.is_torch_array(values):
         is_unknown = values.is_floating_point() and values.element_size() < 4  # Such as bfloat16.
         return (values.float() if is_unknown else values).numpy(force=True)

@@ -15,7 +15,7 @@ import dask.array
 import numpy as np
 from dask.callbacks import Callback
 
-from rankmap._data.arrays import Array, Shape, is_dask, is_sparse
+from rankmap._data.arrays import Array, Shape, is_dask, is_sparse, unmasked
 from rankmap._data.samples import Batch, Samples
 from rankmap._data.threads import Advance, ignore, reporter, serial_blas, silent
 
@@ -40,7 +40,8 @@ def _summarise_block(
     weights: Array | None,
     *blocks: Any,
 ) -> T | ValueError:
-    filled = tuple(replace(side, values=block) for side, block in zip(sides, blocks, strict=True))
+    pairs = zip(sides, map(unmasked, blocks), strict=True)
+    filled = tuple(replace(side, values=block) for side, block in pairs)
     try:
         return summarise(Batch(filled, weights), range(len(filled[0])), ignore)
     except ValueError as error:  # Blocks finish in any order, but the first bad sample is named.
@@ -64,7 +65,7 @@ def reduce_blocks(
     level, sizes, start = [], [], 0
     for height, *blocks in zip(heights, *columns, strict=True):
         if height:
-            sides = [replace(side, values=None, first=start) for side in batch.sides]
+            sides = [replace(side, values=None, origin=None, first=start) for side in batch.sides]
             weights = None if batch.weights is None else batch.weights[start : start + height]
             work = partial(_summarise_block, summarise, sides, weights)
             level.append(dask.delayed(work, name=f"summarise-{uuid4().hex}")(*blocks))
@@ -126,14 +127,14 @@ def map_blocks(
 ) -> Any:
     """Return the lazy array of ``function`` applied to each block of samples."""
     values = _whole_samples(samples.values)
-    template = replace(samples, values=None)
+    template = replace(samples, values=None, origin=None)
     heights = values.chunks[0]
 
     def on_block(block: Array, block_id: tuple[int, ...]) -> Array:
         if not len(block):
             return np.empty((0, *shape), dtype)
         first = int(np.nansum(heights[: block_id[0]]))
-        return function(replace(template, values=block, first=first))
+        return function(replace(template, values=unmasked(block), first=first))
 
     return dask.array.map_blocks(
         on_block,

@@ -7,107 +7,24 @@ import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any
 
 import numpy as np
 
-from rankmap._data import arrays
+from rankmap._data import arrays, fields, frames
 from rankmap._data.arrays import AnyArray, Array, Shape
+from rankmap._data.categories import Categories
+from rankmap._data.frames import column_names as column_names
+from rankmap._data.grids import Grid
+from rankmap._data.indexes import order_of
+from rankmap._data.matching import positions as positions
+from rankmap._data.numbers import numeric
+from rankmap._data.shapes import format_size, same_space
+from rankmap._data.space import Names, Space
 
-Names: TypeAlias = tuple[str, ...] | None
+describe = format_size
 
-
-class Space(NamedTuple):
-    """Where the samples of one side live."""
-
-    shape: Shape
-    names: Names = None
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @classmethod
-    def from_json(cls, shape: list[int], names: list[str] | None) -> Space:
-        return cls(tuple(shape), None if names is None else tuple(names))
-
-
-def describe(shape: Shape) -> str:
-    """Return the size of one sample, for messages.
-
-    >>> describe((32, 32)), describe((5,))
-    ('1024 (32×32)', '5')
-    """
-    size = math.prod(shape)
-    return f"{size} ({'×'.join(map(str, shape))})" if len(shape) > 1 else str(size)
-
-
-def same_space(first: Shape, second: Shape) -> bool:
-    """Say whether two shapes are equal, or one is the other flattened."""
-    flat = min(len(first), len(second)) <= 1
-    return first == second or (flat and math.prod(first) == math.prod(second))
-
-
-def column_names(values: object) -> Names:
-    """Return a DataFrame's column names, unless they are pandas' default numbering."""
-    if not arrays.is_frame(values):
-        return None
-    columns = list(values.columns)  # type: ignore[attr-defined]
-    return None if columns == list(range(len(columns))) else tuple(map(str, columns))
-
-
-def positions(found: tuple[str, ...], wanted: tuple[str, ...], label: str) -> list[int]:
-    """Return where each wanted name is among those found."""
-    position = {name: index for index, name in enumerate(found)}
-    if missing := [name for name in wanted if name not in position]:
-        raise ValueError(
-            f"{label} lacks {len(missing)} of the fit's columns: {', '.join(missing[:5])}. "
-            "Rename the columns, or pass a plain array to match them by position."
-        )
-    if len(position) < len(found) or len(set(wanted)) < len(wanted):
-        raise ValueError(f"{label} cannot be matched by name, since names repeat. Rename them.")
-    return [position[name] for name in wanted]
-
-
-def _as_array(values: Any, label: str) -> Array:
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise ValueError(f"{label} holds samples of unequal shapes. Crop or pad them.") from None
-    if array.dtype.kind != "O" or not arrays.is_frame(values):
-        return array
-    columns = []
-    for name, column in values.items():
-        try:
-            dtype = {"c": complex, "M": None, "m": None}.get(column.dtype.kind, float)
-            numbers = column.to_numpy(dtype, na_value=np.nan)
-            columns.append(numbers.astype(np.result_type(numbers, float)))
-        except (TypeError, ValueError):
-            message = f"{label} must hold only numbers, but column {name!r} does not. Drop it."
-            raise ValueError(message) from None
-    return np.stack(columns, axis=1)
-
-
-def _numeric(values: Any, label: str) -> Any:
-    """Return an array, or an object that yields arrays when sliced, that holds numbers."""
-    if (type(values) is np.ndarray and values.dtype.kind in "biufc") or arrays.is_on_device(values):
-        return values
-    if arrays.is_sparse(values):
-        return values.tocsr()
-    if type(values) is not np.ndarray and isinstance(values, np.ma.MaskedArray):  # Missing values.
-        values = np.ma.filled(values.astype(np.result_type(values.dtype, np.float32)), np.nan)
-    is_lazy = isinstance(getattr(values, "dtype", None), np.dtype) and not hasattr(values, "iloc")
-    if not is_lazy or values.dtype.kind == "O" or isinstance(values, np.matrix):
-        values = _as_array(values, label)
-    if values.dtype.kind == "O":
-        try:
-            return values.astype(float)
-        except (TypeError, ValueError) as error:
-            message = f"{label} must hold only numbers ({error}). Drop or convert the rest."
-            raise type(error)(message) from None
-    if values.dtype.kind not in "biufc":
-        raise ValueError(f"{label} must hold numbers, not {values.dtype}. Convert it first.")
-    return values
+_UNKNOWN = Space(())
 
 
 @dataclass(frozen=True, slots=True)
@@ -120,16 +37,36 @@ class Samples:
     names: Names = None
     first: int = 0
     """The number of the first sample, where ``values`` is a piece of a larger array."""
+    categories: Categories = ()
+    grid: Grid | None = None
+    origin: Any = None
+    """The frame, series or field that the samples came as."""
 
     @classmethod
-    def of(cls, values: Any, label: str, *, names: Names = None, scalars: bool = False) -> Samples:
-        """Check ``values``. A DataFrame's columns are put in the order of ``names``."""
+    def of(
+        cls,
+        values: Any,
+        label: str,
+        *,
+        space: Space | None = None,
+        observed: Space | None = None,
+        learn: bool = False,
+        scalars: bool = False,
+        names: Names = None,
+    ) -> Samples:
+        """Check ``values``, and match the labels of a frame or a field to those of ``space``.
+
+        If that has none, but the values are labelled like the samples of which they are
+        observations, they are matched to the ``observed`` space. With ``learn``, categories
+        may bring new levels.
+        """
         if isinstance(values, Samples):
             return values
-        found = column_names(values)
-        if found and names and found != names:
-            values, found = values.iloc[:, positions(found, names, label)], names
-        values = _numeric(values, label)
+        space = Space((len(names),), names) if names else space
+        found, origin = _UNKNOWN, None
+        if type(values) is not np.ndarray:
+            values, found, origin = _matched(values, label, space or found, observed, learn)
+        values = numeric(values, label)
         shape = tuple(values.shape)
         if len(shape) < (1 if scalars else 2):
             raise ValueError(
@@ -141,7 +78,7 @@ class Samples:
             raise ValueError(
                 f"{label} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
             )
-        return cls(values, label, shape[1:], found)
+        return cls(values, label, shape[1:], found.names, 0, found.categories, found.grid, origin)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -152,7 +89,7 @@ class Samples:
 
     @property
     def space(self) -> Space:
-        return Space(self.shape, self.names)
+        return Space(self.shape, self.names, self.categories, self.grid)
 
     def expect(self, shape: Shape, owner: str) -> Samples:
         """Return these samples, or refuse them if they are not of ``shape``, flat or not."""
@@ -161,8 +98,8 @@ class Samples:
         one_sample = tuple(self.values.shape) == shape
         role = " as input" * (self.label == "X")  # scikit-learn's checks look for these words.
         raise ValueError(
-            f"{self.label} has {describe(self.shape)} features, but {owner} is expecting "
-            f"{describe(shape)} features{role}. "
+            f"{self.label} has {format_size(self.shape)} features, but {owner} is expecting "
+            f"{format_size(shape)} features{role}. "
             + (f"For one sample, pass {self.label}[None]." if one_sample else "")
             + ("" if one_sample else f"Pass samples of shape {shape} along the first axis.")
         )
@@ -184,7 +121,7 @@ class Samples:
             block = _copy_and_release(block)
         elif arrays.is_sparse(block):
             block = block.toarray()
-        return np.asarray(block).reshape(stop - start, self.size)
+        return np.asarray(arrays.unmasked(block)).reshape(stop - start, self.size)
 
     def refuse_nonfinite(self, rows: AnyArray, start: int) -> None:
         """Raise an error that names the first NaN or infinity among ``rows``, if there is one."""
@@ -192,12 +129,34 @@ class Samples:
         if not (finite := np.isfinite(rows)).all():
             row, column = divmod(int(finite.argmin()), self.size)
             index = tuple(map(int, np.unravel_index(column, self.shape or (1,))))
-            entry = repr(self.names[column]) if self.names else index if index[1:] else column
+            names = self.space.entry_columns
+            entry = repr(names[column]) if names else index if index[1:] else column
             raise ValueError(
                 f"{self.label} holds {'NaN' if np.isnan(rows[row, column]) else 'infinity'} at "
                 f"sample {self.first + start + row}, entry {entry}. "
                 "Remove that sample or fill in the value."
             )
+
+
+def _matched(
+    values: Any, label: str, space: Space, observed: Space | None, learn: bool
+) -> tuple[Any, Space, Any]:
+    """Return the array in ``values``, the labels of its entries, and what labels its rows."""
+    borrows = observed is not None and not space.is_labelled
+    if fields.is_field(values):
+        grid = observed.grid if observed and borrows else space.grid
+        field = fields.samples_first(values, grid, label)
+        alignment = fields.alignment(field, grid, label, loosely=borrows)
+        field = alignment(field) if alignment else field
+        found = space.grid if alignment and not borrows else Grid.of(field)
+        return fields.values_of(field), Space((), grid=found), field
+    origin = frames.category_as_frame(values)
+    if not frames.is_frame(origin):
+        return values, _UNKNOWN, values if hasattr(type(values), "loc") else None
+    frame = frames.opened(origin)
+    if observed and borrows and set(column_names(frame) or ()) == set(observed.columns or ()):
+        space = observed
+    return *frames.read(frame, label, space, learn=learn), origin
 
 
 def _copy_and_release(block: np.memmap[Any, Any]) -> Array:
@@ -237,12 +196,24 @@ class Batch:
     @classmethod
     def of(cls, inputs: Samples, targets: Samples | None = None, weights: Any = None) -> Batch:
         sides = tuple(map(_of_known_length, [inputs] if targets is None else [inputs, targets]))
+        if targets is not None:
+            sides = sides[0], _paired(sides[1], inputs)
         if len(sides[-1]) != len(sides[0]):
             raise ValueError(
                 f"{inputs.label} has {len(sides[0])} samples, but {sides[-1].label} has "
                 f"{len(sides[-1])}. Give one of each per pair, along the first axis."
             )
-        return cls(sides, None if weights is None else _checked_weights(weights, len(sides[0])))
+        if weights is None:
+            return cls(sides)
+        weights = cls(sides).in_order(weights, "sample_weight")
+        return cls(sides, _checked_weights(weights, len(sides[0])))
+
+    def in_order(self, values: Any, label: str) -> Any:
+        """Return a series with one value for each sample in the order of the samples."""
+        for side in self.sides:
+            if (order := order_of(values, side.origin, label, side.label)) is not None:
+                return np.asarray(values)[order]
+        return values
 
     def __len__(self) -> int:
         return len(self.sides[0])
@@ -321,3 +292,10 @@ def _of_known_length(samples: Samples) -> Samples:
     if not arrays.is_dask(samples.values) or not math.isnan(samples.values.shape[0]):
         return samples
     return replace(samples, values=samples.values.copy().compute_chunk_sizes())
+
+
+def _paired(targets: Samples, inputs: Samples) -> Samples:
+    order = order_of(targets.origin, inputs.origin, targets.label, inputs.label)
+    if order is None:
+        return targets
+    return replace(targets, values=targets.values[order], origin=inputs.origin)

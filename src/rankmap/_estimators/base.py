@@ -23,7 +23,7 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
     """The methods and fitted attributes of every estimator.
 
     Samples lie along the first axis and may have any shape. They may be NumPy, sparse, torch,
-    CuPy or Dask arrays, DataFrames, memory maps, or HDF5 or Zarr arrays.
+    CuPy or Dask arrays, data frames, xarray fields, memory maps, or HDF5 or Zarr arrays.
     """
 
     _kind: ClassVar[Kind]
@@ -126,12 +126,13 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
     @property
     def n_features_in_(self) -> int:
         """The values in one input of `predict`."""
-        return self._fitted.settings.inputs.size
+        inputs = self._fitted.settings.inputs
+        return len(inputs.columns) if inputs.columns else inputs.size
 
     @property
     def feature_names_in_(self) -> Array:
         """The inputs' column names, after a fit on a DataFrame."""
-        if (names := self._fitted.settings.inputs.names) is None:
+        if (names := self._fitted.settings.inputs.columns) is None:
             raise AttributeError("the inputs had no column names.")
         return np.array(names, object)
 
@@ -149,6 +150,11 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
     def intercept_(self) -> AnyArray:
         """The flat offset in ``x @ coef_.T + intercept_``."""
         return self._on_device(self.map_.intercept)
+
+    @property
+    def modes_(self) -> AnyArray:
+        """The output pattern of each code, such as a field's EOFs. See `LowRankMap.modes`."""
+        return self._on_device(self.map_.modes)
 
     @property
     def singular_values_(self) -> AnyArray:

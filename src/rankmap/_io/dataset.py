@@ -2,14 +2,27 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from dataclasses import field as option
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
-from rankmap._io.errors import describe, some
-from rankmap._io.lazy import reordered
+import numpy as np
+
+from rankmap._data import fields
+from rankmap._data.arrays import Array
+from rankmap._data.categories import Categories, Coded, encoded, level_name
+from rankmap._data.grids import Alignment, Grid
+from rankmap._data.indexes import labels_of, row_index
+from rankmap._data.matching import Labels, find, positions, row_order
+from rankmap._data.samples import Samples
+from rankmap._data.shapes import describe, some
+from rankmap._data.space import Space
+from rankmap._io.lazy import LazyArray, reordered
+
+_NO_LEVEL = frozenset({"", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null"})
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +53,13 @@ class Dataset:
 
     values: Any
     columns: tuple[str, ...] | None = None
-    labels: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
-    files: tuple[str, ...] | None = field(default=None, repr=False)
+    labels: Mapping[str, tuple[str, ...]] = option(default_factory=dict, repr=False)
+    files: tuple[str, ...] | None = option(default=None, repr=False)
     source: str = "the data"
     path: Path | None = None
     samples_last: bool = False
+    field: Any = option(default=None, repr=False)
+    categories: Categories = ()
     passed_over: tuple[str, ...] = ()
     empty_columns: tuple[str, ...] = ()
 
@@ -57,25 +72,101 @@ class Dataset:
         rows = zip(*self.labels.values(), strict=True)
         return self.files or tuple(map(" ".join, rows)) or None
 
+    @cached_property
+    def space(self) -> Space:
+        grid = None if self.field is None else Grid.of(self.field)
+        return Space(tuple(self.values.shape[1:]), self.columns, self.categories, grid)
+
+    def samples(self, values: Any = None, first: int = 0) -> Samples:
+        """Return the data, or its block ``values``, such that errors name its file and row."""
+        shape, names, categories, grid = self.space
+        if values is None:  # A sparse file is fitted as its matrix.
+            values = getattr(self.values, "matrix", self.values)
+        return Samples(values, self.source, shape, names, first, categories, grid)
+
     def with_columns(self, names: Sequence[str] | None) -> Dataset:
         """Return the columns ``names``, in that order; data with no names stays as it is.
 
-        Letter case, and the spelling of a number (``1100`` or ``1100.0``), matter only where
-        they tell two columns apart.
+        The name of an encoded category stands for all its levels.
         """
         if names is None or self.columns is None or tuple(names) == self.columns:
             return self
-        exact = {name: place for place, name in enumerate(self.columns)}
-        counts = Counter(map(_plain, self.columns)) + Counter(map(_plain, names))
-        loose = {_plain(name): place for name, place in exact.items() if counts[_plain(name)] == 2}
-        places = [exact.get(name, loose.get(_plain(name))) for name in names]
-        if missing := [name for name, place in zip(names, places, strict=True) if place is None]:
+        categories = tuple(each for each in self.categories if each[0] in names)
+        columns = Space.of_table(tuple(names), categories).names or ()
+        if labels := [name for name in columns if name in self.labels and name not in self.columns]:
             raise ValueError(
-                f"{self.source} has no column of numbers named {some(missing)}, which the model "
-                f"needs. It has {some(list(self.columns))}. Name the columns as they were at the "
-                "fit."
+                f"{self.source} has no column of numbers named {some(labels)}, which the model "
+                "needs: it was read as labels. Keep only numbers in it."
             )
-        return replace(self, values=self.values[:, places], columns=tuple(names))
+        places = np.array(positions((*self.columns, *self.empty_columns), columns, self.source))
+        is_empty = places >= len(self.columns)
+        values = self.values[:, np.where(is_empty, 0, places)]
+        values = np.where(is_empty, np.nan, values) if is_empty.any() else values
+        return replace(self, values=values, columns=columns, categories=categories)
+
+    def with_categories(self, names: Sequence[str]) -> Dataset:
+        """Return the table with these columns, of labels or of numbers, encoded as categories."""
+        offered = [*(self.columns or ()), *self.labels]
+        places = find(offered, names)
+        if unknown := [name for name, at in zip(names, places, strict=True) if at is None]:
+            raise ValueError(
+                f"{self.source} has no column named {some(unknown)} to take as a category. "
+                f"It has {some(offered, 10) or 'no column names'}."
+            )
+        chosen = {offered[at] for at in places if at is not None}
+        columns = tuple(name for name in offered if name in chosen or name not in self.labels)
+        levels = {name: self._coded(name).levels for name in columns if name in chosen}
+        categories = tuple((name, tuple(sorted(each))) for name, each in levels.items())
+        return self.in_space(Space.of_table(columns, categories, self.source)) if names else self
+
+    def in_space(self, space: Space, observed: Space | None = None) -> Dataset:
+        """Return the data with its columns, levels and coordinates matched to those of ``space``.
+
+        ``observed`` is as for `Samples.of`. Shapes are not checked.
+        """
+        borrows = observed is not None and not space.is_labelled
+        if self.field is not None:
+            return self._on_grid(observed.grid if observed and borrows else space.grid, borrows)
+        if observed and borrows and set(self.columns or ()) == set(observed.names or ()):
+            space = observed
+        if not space.categories or self.columns is None:
+            return self.with_columns(space.names)
+        if None not in find(self.columns, space.names or ()):  # Encoded already.
+            plain = replace(self, categories=()).with_columns(space.names)
+            return replace(plain, categories=space.categories)
+        offered, columns = [*self.columns, *self.labels, *self.empty_columns], space.columns or ()
+        own = (offered[place] for place in positions(offered, columns, self.source))
+        levels = dict(space.categories)
+        cells = [
+            (name, self._coded(found, levels[name]) if name in levels else self._numbers(found))
+            for name, found in zip(columns, own, strict=True)
+        ]
+        values = encoded(cells, space.categories, self.source)
+        return replace(self, values=values, columns=space.names, categories=space.categories)
+
+    def _numbers(self, name: str) -> Array:
+        return np.asarray(self.with_columns([name]).values)[:, 0]
+
+    def _coded(self, name: str, levels: Sequence[str] = ()) -> Coded:
+        cells = self.labels.get(name) or list(map(level_name, self._numbers(name).tolist()))
+        return Coded.of(cells, missing=_NO_LEVEL.difference(levels))
+
+    def _on_grid(self, grid: Grid | None, loosely: bool) -> Dataset:
+        data, field = self, fields.samples_first(self.field, grid, self.source)
+        if field.dims != self.field.dims:  # The samples lay along another dimension.
+            whole = self.field.copy(data=np.asarray(self.values))
+            data = replace(self, values=fields.samples_first(whole, grid, self.source).values)
+            data = replace(data, field=field, labels={})
+        if (alignment := fields.alignment(field, grid, self.source, loosely=loosely)) is None:
+            return data
+        first = alignment(field[:1])
+        shape, fetch = (len(field), *first.shape[1:]), partial(_aligned, alignment, data.values)
+        field = fields.like_field(np.broadcast_to(np.nan, shape), field, Grid.of(first))
+        return replace(data, values=LazyArray(shape, data.values.dtype, fetch), field=field)
+
+
+def _aligned(alignment: Alignment, values: Any, region: tuple[slice, ...]) -> Array:
+    return alignment(values[region[0]])[:, *region[1:]]
 
 
 def pair(inputs: Dataset, targets: Dataset) -> tuple[Dataset, Dataset]:
@@ -83,10 +174,13 @@ def pair(inputs: Dataset, targets: Dataset) -> tuple[Dataset, Dataset]:
 
     Samples are matched by file name or row label where both sides have them, else by position.
     """
-    if keys := _shared_keys(inputs, targets):
-        ours, theirs = ([", ".join(row) for row in zip(*side, strict=True)] for side in keys)
-        if ours != theirs:
-            return inputs, _in_order(targets, _match(ours, theirs, inputs.source, targets.source))
+    ours, theirs = _identifiers(inputs), _identifiers(targets)
+    if inputs.files and targets.files:
+        # The suffix counts only where it must, so that a PNG can pair with a TIFF.
+        kind = "file stem" if len(set(ours["file stem"])) == len(inputs) else "file name"
+        ours, theirs = {kind: ours[kind]}, {kind: theirs[kind]}
+    if (order := row_order(ours, theirs, inputs.source, targets.source)) is not None:
+        return inputs, _in_order(targets, order)
     if len(inputs) != len(targets):
         raise ValueError(
             f"{inputs.source} has {len(inputs)} samples ({describe(inputs.values.shape)}), but "
@@ -96,61 +190,12 @@ def pair(inputs: Dataset, targets: Dataset) -> tuple[Dataset, Dataset]:
     return inputs, targets
 
 
-def _plain(name: str) -> str | float:
-    try:
-        return float(name.replace(",", ".")) if name[-1:].isdigit() else name.strip().casefold()
-    except ValueError:
-        return name.strip().casefold()
-
-
-def _identifiers(data: Dataset) -> Mapping[str, Sequence[str]]:
-    if data.files is None:
-        return {name: _unpadded(cells) for name, cells in data.labels.items()}
-    stems = [name.rpartition(".")[0] for name in data.files]
-    return {"file stem": _unpadded(stems), "file name": data.files}
-
-
-def _unpadded(cells: Sequence[str]) -> Sequence[str]:
-    """Drop leading zeros, as spreadsheets do, unless they tell samples apart."""
-    short = [cell.lstrip("0") or "0" if cell.isdecimal() else cell for cell in cells]
-    return short if len(set(short)) == len(set(cells)) else cells
-
-
-def _shared_keys(inputs: Dataset, targets: Dataset) -> list[tuple[Sequence[str], ...]]:
-    """Return the columns that identify samples on both sides: the inputs', then the targets'."""
-    ours, theirs = _identifiers(inputs), _identifiers(targets)
-    if inputs.files and targets.files:
-        # The suffix counts only where it must, so that a PNG can pair with a TIFF.
-        kind = "file stem" if len(set(ours["file stem"])) == len(inputs) else "file name"
-        return [(ours[kind],), (theirs[kind],)]
-    both = [(a, b) for a in ours for b in theirs]
-    # Labels of the same name, and those of any name that identify the same samples.
-    shared = [(a, b) for a, b in both if a and _plain(a) == _plain(b)]
-    shared += [(a, b) for a, b in both if a and b and _same_samples(ours[a], theirs[b])]
-    shared = shared or [(a, b) for a, b in both if not set(ours[a]).isdisjoint(theirs[b])]
-    columns = [(ours[a], theirs[b]) for a, b in dict.fromkeys(shared)]
-    return list(zip(*columns, strict=True))
-
-
-def _same_samples(ours: Sequence[str], theirs: Sequence[str]) -> bool:
-    return len(set(ours)) == len(ours) and set(ours) == set(theirs)
-
-
-def _match(ours: list[str], theirs: list[str], here: str, there: str) -> list[int]:
-    for keys, others, source, other in (ours, theirs, here, there), (theirs, ours, there, here):
-        partners = set(others)
-        if alone := [key for key in keys if key not in partners]:
-            raise ValueError(
-                f"{some(alone)} in {source} has no partner in {other}. Samples are paired by "
-                "name: give both sides the same names, or remove the samples that have no partner."
-            )
-        if repeated := [key for key, count in Counter(keys).items() if count > 1]:
-            raise ValueError(
-                f"{here} and {there} list their samples differently, and {some(repeated)} in "
-                f"{source} names more than one. Give each its own label, or sort both alike."
-            )
-    place = {key: row for row, key in enumerate(theirs)}
-    return [place[key] for key in ours]
+def _identifiers(data: Dataset) -> Labels:
+    if data.files is not None:
+        stems = [name.rpartition(".")[0] for name in data.files]
+        return {"file stem": stems, "file name": data.files}
+    index = None if data.field is None else row_index(data.field)
+    return data.labels if index is None else labels_of(index)
 
 
 def _in_order(data: Dataset, order: list[int]) -> Dataset:
@@ -159,7 +204,14 @@ def _in_order(data: Dataset, order: list[int]) -> Dataset:
         values=reordered(data.values, order),
         labels={name: tuple(cells[row] for row in order) for name, cells in data.labels.items()},
         files=data.files and tuple(data.files[row] for row in order),
+        field=None if data.field is None else _rows_of(data.field, order),
     )
+
+
+def _rows_of(field: Any, order: list[int]) -> Any:
+    """Return a placeholder's samples in another order, without making its data real."""
+    coords = field.coords.to_dataset().isel({field.dims[0]: order}, missing_dims="ignore").coords
+    return field.drop_vars(list(coords)).assign_coords(coords)
 
 
 def _count_advice(inputs: Dataset, targets: Dataset) -> str:

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from rankmap._data.shapes import describe as describe
+from rankmap._data.shapes import some as some
+
 _OPTIONAL = {"h5py", "imagecodecs", "pandas", "pyarrow", "python_calamine", "tifffile"}
 _OPTIONAL |= {"dask", "distributed", "torch", "xlsxwriter", "zarr"}
 
@@ -42,22 +45,3 @@ def reading(path: str | Path) -> Iterator[None]:
             f"cannot read {path}: it is damaged, or not in the format that its name says "
             f"({error}). Save or copy it again."
         ) from error
-
-
-def describe(shape: tuple[int, ...]) -> str:
-    """Return a shape for people to read.
-
-    >>> describe((100, 28, 28))
-    '100×28×28'
-    """
-    return "×".join(map(str, shape)) or "one number"
-
-
-def some(names: list[str], most: int = 5) -> str:
-    """Return the first few names, quoted.
-
-    >>> some(["a", "b", "c"], most=2)
-    "'a', 'b' and 1 more"
-    """
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + rest

@@ -13,13 +13,15 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares
+from rankmap._data.labelled import as_modes, labelled
 from rankmap._data.mapping import map_samples, require_finite, result_type
 from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
+from rankmap._data.space import Space
 from rankmap._data.threads import Advance
 from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
 from rankmap._maps.solution import materialised
-from rankmap._models.low_rank_map import LowRankMap, labelled, read_only
+from rankmap._models.low_rank_map import LowRankMap, read_only
 from rankmap._models.model_file import write_model
 
 if TYPE_CHECKING:
@@ -88,15 +90,15 @@ class LearnedOperator(LowRankMap):
         return super()._error_pattern() * column_squares(kept) + dropped
 
     @property
-    def image_vectors(self) -> Array:
+    def image_vectors(self) -> Any:
         """The vectors φ, one per row, each shaped like an image."""
         vectors = self._image_axes * inverse_scales(self._scales[0])
-        return read_only(vectors.reshape(self.rank, *self.input_shape))
+        return as_modes(read_only(vectors), self._metadata.inputs)
 
     @property
-    def data_vectors(self) -> Array:
+    def data_vectors(self) -> Any:
         """The vectors ψ, with ``F φ = θ ψ``, one per row, each shaped like one sample of data."""
-        return self.decoder.reshape(self.rank, *self.output_shape)
+        return self.modes
 
     def solve(
         self, data: Any, *, noise: float | Literal["auto"] = "auto", rank: int | float | None = None
@@ -141,7 +143,7 @@ class LearnedOperator(LowRankMap):
         if not plain:
             self._inversion  # noqa: B018  # Once, before the threads would each work it out.
         images = map_samples(on_rows, samples, self.input_shape, dtype, task="Solve", height=_BLOCK)
-        return labelled(images, data, self.input_names)
+        return labelled(images, samples, self._metadata.inputs)
 
     def _variance(self, noise: object) -> float | None:
         if isinstance(noise, str) and noise == "auto":
@@ -182,7 +184,8 @@ class LearnedOperator(LowRankMap):
             )
 
         double = arrays.namespace(samples.values).float64
-        return map_samples(on_rows, samples, (), double, task="Project", height=_BLOCK)
+        shares = map_samples(on_rows, samples, (), double, task="Project", height=_BLOCK)
+        return labelled(shares, samples, Space(()))
 
     def residuals(self, X: Any = None, y: Any = None, *, adjoint: Any = None) -> Residuals:
         """Return each triplet's residual and error bound.
@@ -219,7 +222,7 @@ class LearnedOperator(LowRankMap):
         back = backward.apply(self.decoder * data_scales**2).reshape(self.rank, -1)
         first = column_squares((back * inverse_scales(image_scales) - values * self._image_axes).T)
         try:
-            ahead = backward.apply_adjoint(self.image_vectors.reshape(self.rank, -1))
+            ahead = backward.apply_adjoint(self._image_axes * inverse_scales(image_scales))
         except TypeError:  # A plain function goes one way only.
             is_clean = self.risk_curve[-1] <= 1e-20 * self.risk_curve[0]
             return Residuals(first**0.5, (first / 2) ** 0.5, proven=bool(is_clean))

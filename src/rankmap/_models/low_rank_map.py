@@ -11,9 +11,12 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
+from rankmap._data.labelled import as_modes, code_space, labelled
 from rankmap._data.mapping import map_samples, require_finite
 from rankmap._data.memory import require_memory
-from rankmap._data.samples import Batch, Names, Samples, Space, column_names, same_space
+from rankmap._data.samples import Batch, Samples
+from rankmap._data.shapes import same_space
+from rankmap._data.space import Names, Space
 from rankmap._maps.apply import Chain
 from rankmap._maps.evaluation import Evaluation, Evaluator, Ranks, Simulation
 from rankmap._maps.inversion import inverse_scales
@@ -32,13 +35,6 @@ def read_only(values: Array) -> Array:
     view = values.view()
     view.flags.writeable = False
     return view
-
-
-def labelled(result: AnyArray, like: Any, names: Names) -> Any:
-    """Return a DataFrame with the rows of ``like``, if that is one and the columns have names."""
-    if names is None or not arrays.is_frame(like):
-        return result
-    return type(like)(result, index=like.index, columns=list(names))
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -69,7 +65,7 @@ class LowRankMap:
 
     @property
     def input_names(self) -> Names:
-        """The inputs' column names, or None."""
+        """The inputs' column names, or None. A category has one for each level, as "sex=f"."""
         return self._metadata.inputs.names
 
     @property
@@ -119,6 +115,11 @@ class LowRankMap:
     def decoder(self) -> Array:
         """The matrix of shape (rank, outputs), whose rows are orthonormal."""
         return read_only(self._solution.decoder)
+
+    @property
+    def modes(self) -> Any:
+        """The rows of `decoder`, each shaped like an output: a DataArray after a fit on fields."""
+        return as_modes(self.decoder, self._metadata.outputs)
 
     @property
     def singular_values(self) -> Array:
@@ -186,13 +187,13 @@ class LowRankMap:
     def _decoding(self) -> Chain:
         return Chain(np.zeros(self.rank), [self._solution.decoder], self._solution.output_mean)
 
+    @cached_property
+    def _code_space(self) -> Space:
+        return code_space(self.rank)
+
     def _samples(self, values: Any, space: Space, label: str = "X") -> Samples:
-        names = space.names
-        if names is None and (found := column_names(values)):
-            # Observations need not be named like the samples, but if they are, the names hold.
-            others = self._metadata.samples.names
-            names = others if set(found) == set(others or ()) else None
-        samples = Samples.of(values, label, names=names, scalars=not space.shape)
+        observed, scalars = self._metadata.samples, not space.shape
+        samples = Samples.of(values, label, space=space, observed=observed, scalars=scalars)
         return samples.expect(space.shape, "rankmap")
 
     def _held_out(self, X: Any, y: Any, weights: Any = None) -> Batch:
@@ -210,28 +211,34 @@ class LowRankMap:
         Parameters
         ----------
         X : array of shape (n, *input_shape), or (n, inputs)
-            Single precision stays single. A DataFrame's columns are matched by name.
+            Single precision stays single. A frame or a field is matched by its labels.
         return_std : bool, default False
             Also return error bars: `std`, repeated for each sample.
         """
-        outputs = self._metadata.outputs
-        result = self._chain(self._samples(X, self._metadata.inputs), outputs.shape, "Apply")
+        samples, outputs = self._samples(X, self._metadata.inputs), self._metadata.outputs
+        if samples.origin is not None and self.kind in ("autoencoder", "denoiser"):
+            outputs = outputs.or_labels_of(samples.space)
+        result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
-            return labelled(result, X, outputs.names)
+            return labelled(result, samples, outputs)
         bars = arrays.repeated(self.std, result)
-        return labelled(result, X, outputs.names), labelled(bars, X, outputs.names)
+        return labelled(result, samples, outputs), labelled(bars, samples, outputs)
 
     def transform(self, X: Any) -> AnyArray:
         """Return each input's codes, of shape (n, rank)."""
-        return self._encoding(self._samples(X, self._metadata.inputs), (self.rank,), "Encode")
+        samples = self._samples(X, self._metadata.inputs)
+        return labelled(self._encoding(samples, (self.rank,), "Encode"), samples, self._code_space)
 
     def inverse_transform(self, codes: Any) -> AnyArray:
         """Return the output for each row of codes."""
         if not self.rank and np.shape(codes)[1:] == (0,):
             mean = self._solution.output_mean.reshape(self.output_shape)
             return np.repeat(mean[None], len(codes), axis=0)
-        samples = Samples.of(codes, "codes").expect((self.rank,), "the decoder")
-        return self._decoding(samples, self.output_shape, "Decode")
+        samples = Samples.of(codes, "codes", observed=self._code_space)
+        result = self._decoding(
+            samples.expect((self.rank,), "the decoder"), self.output_shape, "Decode"
+        )
+        return labelled(result, samples, self._metadata.outputs)
 
     def novelty(self, X: Any) -> AnyArray:
         """Return how unlike the training inputs each input is: about 1 if typical, more if not."""
@@ -245,7 +252,8 @@ class LowRankMap:
             return model.score(centred)[:, None]
 
         double = arrays.namespace(samples.values).float64
-        return map_samples(score, samples, (), double, task="Novelty", height=256)
+        scores = map_samples(score, samples, (), double, task="Novelty", height=256)
+        return labelled(scores, samples, Space(()))
 
     def evaluate(self, X: Any, y: Any = None, *, sample_weight: Any = None) -> Evaluation:
         """Return the held-out error at every rank, beside the trivial baselines.

@@ -7,7 +7,7 @@ import os
 from typing import Any
 
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Space
+from rankmap._data.space import Space, label_record
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._maps.inversion import Inversion
@@ -32,6 +32,7 @@ def write_model(
 
         record = describe(record)
     operator, operator_arrays = record or (None, {})
+    labels, label_arrays = label_record([metadata.inputs, metadata.outputs])
     header = {
         "content": "model",
         "kind": metadata.kind,
@@ -43,6 +44,7 @@ def write_model(
         "parameters": metadata.parameters,
         "chosen": solution.chosen,
         "operator": operator,
+        **labels,
     }
     arrays = {
         **{name: getattr(solution, name) for name in _MAP},
@@ -55,6 +57,7 @@ def write_model(
         **prefixed("noise", vars(metadata.noise) if metadata.noise else {}),
         **prefixed("inversion", inversion._asdict() if inversion else {}),
         **operator_arrays,
+        **label_arrays,
     }
     container.write(path, header, arrays)
 
@@ -80,8 +83,12 @@ def parse_model(
         operator_arrays = prefixed("operator", under("operator", arrays))
         metadata = FitMetadata(
             header["kind"],
-            Space.from_json(header["input_shape"], header["input_names"]),
-            Space.from_json(header["output_shape"], header["output_names"]),
+            Space.from_json(header["input_shape"], header["input_names"]).with_record(
+                0, header, arrays
+            ),
+            Space.from_json(header["output_shape"], header["output_names"]).with_record(
+                1, header, arrays
+            ),
             header["count"] or math.inf,
             arrays["target_mean"],
             header["parameters"],

@@ -12,7 +12,8 @@ import numpy as np
 from rankmap._data import arrays
 from rankmap._data.arrays import Array, Shape, adjoint
 from rankmap._data.memory import require_memory
-from rankmap._data.samples import Batch, Samples, Space
+from rankmap._data.samples import Batch, Samples
+from rankmap._data.space import Space, label_record
 from rankmap._io import container
 from rankmap._linalg import lapack
 from rankmap._moments.gather import gather, gather_backward, turned
@@ -183,10 +184,10 @@ class Moments:
                 parts["fingerprints"] = np.array(sorted(marks), np.uint32)
             tensors |= container.prefixed(prefix, parts)
         first = self._directions[0]
-        spaces = [space._asdict() for space in first.spaces]
-        container.write(
-            path, {"content": "moments", "count": first.count, "spaces": spaces}, tensors
-        )
+        spaces = [{"shape": space.shape, "names": space.names} for space in first.spaces]
+        labels, coordinates = label_record(first.spaces)
+        header = {"content": "moments", "count": first.count, "spaces": spaces, **labels}
+        container.write(path, header, tensors | coordinates)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Moments:
@@ -222,7 +223,10 @@ class Moments:
                 raise ValueError(
                     f"{path} holds a model, not statistics. Open it with rankmap.load."
                 )
-            spaces = tuple(Space.from_json(**space) for space in header["spaces"])
+            spaces = tuple(
+                Space.from_json(space["shape"], space["names"]).with_record(side, header, tensors)
+                for side, space in enumerate(header["spaces"])
+            )
             backward = (direction("backward", spaces[::-1]),) if "backward.mean" in tensors else ()
             return cls._of((direction("forward", spaces), *backward))
 

@@ -1,0 +1,201 @@
+"""Data frames of any library that narwhals knows as samples, and results as frames."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.categories import Categories, Coded, encoded, level_name, pooled
+from rankmap._data.matching import find, positions
+from rankmap._data.space import Names, Space
+
+
+def is_frame(values: object) -> bool:
+    return hasattr(type(values), "columns")
+
+
+def _is_pandas(values: object) -> bool:
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(values, pandas.DataFrame)
+
+
+def _is_arrow(values: object) -> bool:
+    return hasattr(type(values), "replace_schema_metadata")
+
+
+def _is_dask(frame: object) -> bool:
+    return hasattr(type(frame), "map_partitions")
+
+
+def _narwhals(frame: Any) -> Any:
+    import narwhals.stable.v2 as nw  # Only now: it takes longer to import than a small fit takes.
+
+    wrapped = nw.from_native(frame, pass_through=True)
+    if isinstance(wrapped, nw.LazyFrame):
+        return wrapped.collect()
+    return wrapped if isinstance(wrapped, nw.DataFrame) else nw.from_arrow(frame, backend="pyarrow")
+
+
+def with_stored_index(values: Any) -> Any:
+    """Return an Arrow table that holds pandas' row labels among its columns as pandas' frame."""
+    record = getattr(values.schema, "pandas_metadata", None) if _is_arrow(values) else None
+    is_stored = any(isinstance(level, str) for level in (record or {}).get("index_columns", ()))
+    return values.to_pandas() if is_stored else values
+
+
+def opened(frame: Any) -> Any:
+    """Return a frame of pandas or Dask as it is, and any other as one of narwhals."""
+    frame = with_stored_index(frame)
+    return frame if _is_pandas(frame) or _is_dask(frame) else _narwhals(frame)
+
+
+def category_as_frame(values: Any) -> Any:
+    """Return a categorical series as a frame of one column, and anything else as it is."""
+    kind = type(getattr(values, "dtype", None)).__name__
+    if kind not in ("CategoricalDtype", "Categorical", "Enum") or not hasattr(values, "to_frame"):
+        return values
+    return values.to_frame(name=values.name or "y")
+
+
+def column_names(frame: Any) -> Names:
+    """Return a frame's column names, unless they are pandas' default numbering."""
+    if not is_frame(frame):
+        return None
+    columns = opened(frame).columns
+    columns = columns.tolist() if hasattr(columns, "tolist") else columns
+    return None if columns == list(range(len(columns))) else tuple(map(str, columns))
+
+
+def read(frame: Any, label: str, known: Space, *, learn: bool) -> tuple[AnyArray, Space]:
+    """Return an opened frame's numbers, and their space: the ``known`` one, if both have names.
+
+    With ``learn``, categories may have levels that the known space does not have yet.
+    """
+    names = column_names(frame)
+    found = names or tuple(map(str, range(len(frame.columns))))
+    if known.names and (names or set(known.names) <= set(found)):
+        # The map's own outputs have a column for each level.
+        is_encoded = bool(known.categories) and None not in find(found, known.names)
+        columns = known.names if is_encoded else known.columns or ()
+        space, categories = known, () if is_encoded else known.categories
+        places = positions(found, columns, label)
+    else:
+        columns, places, learn = found, list(range(len(found))), True
+        space = Space((len(found),), names)
+        categories = tuple((found[place], ()) for place in _categorical(frame))
+    if learn and categories:
+        seen = tuple((name, _levels(frame, places[columns.index(name)])) for name, _ in categories)
+        categories = pooled(categories, seen)
+        space = Space.of_table(columns, categories, label)
+    return _numbers(frame, places, columns, categories, label), space
+
+
+def _column(frame: Any, place: int) -> Any:
+    """Return a narwhals series. It would refuse pandas' repeated names in a whole frame."""
+    if _is_pandas(frame):
+        return _narwhals(frame.iloc[:, place].to_frame("column"))["column"]
+    return frame[:, place]
+
+
+def _categorical(frame: Any) -> list[int]:
+    if _is_pandas(frame) or _is_dask(frame):
+        kinds = frame.dtypes.tolist()
+        if all(isinstance(kind, np.dtype) for kind in set(kinds)):
+            return []
+        is_category = {
+            kind: kind.name.startswith(("category", "dictionary")) for kind in set(kinds)
+        }
+    else:
+        kinds = frame.schema.dtypes()
+        is_category = {kind: type(kind).__name__ in ("Categorical", "Enum") for kind in set(kinds)}
+    return [place for place, kind in enumerate(kinds) if is_category[kind]]
+
+
+def _levels(frame: Any, place: int) -> tuple[str, ...]:
+    """Return the levels that occur. One that is only declared would have no coefficient."""
+    if _is_dask(frame):
+        frame, place = frame.iloc[:, [place]].drop_duplicates().compute(), 0
+    return tuple(map(level_name, _distinct(_column(frame, place))))
+
+
+def _distinct(series: Any) -> list[Any]:
+    values = series.unique().drop_nulls().to_list()
+    return [value for value in values if value == value and value != ""]  # NaN is missing too.
+
+
+def _coded(series: Any) -> Coded:
+    if not (distinct := _distinct(series)):
+        return Coded([], np.full(len(series), -1))
+    codes = series.replace_strict(distinct, list(range(len(distinct))), default=-1).to_numpy()
+    return Coded([level_name(value) for value in distinct], codes.astype(int))
+
+
+def _as_numbers(series: Any, name: str, label: str) -> Array:
+    cells = series.to_numpy()
+    if cells.dtype.kind in "OUT":
+        with suppress(TypeError, ValueError):
+            cells = np.where(series.is_null().to_numpy(), np.nan, cells).astype(float)
+    if cells.dtype.kind not in "biufc" or cells.ndim > 1:
+        raise ValueError(
+            f"{label} must hold only numbers, but column {name!r} does not. Drop it or, if it "
+            "holds categories, give it a categorical type."
+        )
+    return cells
+
+
+def _numbers(
+    frame: Any, places: list[int], columns: Sequence[str], categories: Categories, label: str
+) -> AnyArray:
+    """Return the columns at ``places`` as a matrix."""
+    if _is_dask(frame):
+        each = partial(_numbers, places=places, columns=columns, categories=categories, label=label)
+        return _by_partition(each, frame)
+    if not places:
+        return np.empty((len(frame), 0))
+    if _is_pandas(frame) and not categories:  # Plain numbers need no copy, and no look at each.
+        chosen = frame if places == list(range(frame.shape[1])) else frame.take(places, axis=1)
+        kinds = set(chosen.dtypes.tolist())
+        if all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds):
+            return chosen.to_numpy(np.result_type(*kinds))
+    levels = dict(categories)
+    series = ((name, _column(frame, place)) for name, place in zip(columns, places, strict=True))
+    cells = [
+        (name, _coded(each) if name in levels else _as_numbers(each, name, label))
+        for name, each in series
+    ]
+    return encoded(cells, categories, label)
+
+
+def _by_partition(function: Any, frame: Any) -> AnyArray:
+    """Return the Dask array that has a block for each of a Dask frame's partitions."""
+    import dask.array
+
+    empty = function(frame._meta)
+    # Whether a column of whole numbers has gaps, and so needs floats, differs between partitions.
+    dtype = np.result_type(empty.dtype, np.float32 if empty.dtype.kind in "fc" else float)
+    convert = dask.delayed(lambda part: function(part).astype(dtype, copy=False))
+    shape = (np.nan, empty.shape[1])
+    blocks = [dask.array.from_delayed(convert(part), shape, dtype) for part in frame.to_delayed()]
+    return dask.array.concatenate(blocks)
+
+
+def like_frame(values: AnyArray, like: Any, names: Sequence[str]) -> Any:
+    """Return a matrix as a frame of the library of ``like``, with its row labels."""
+    if _is_dask(like):
+        import dask.dataframe
+
+        return dask.dataframe.from_dask_array(values, list(names), like.index)
+    if _is_pandas(like):
+        return type(like)(values, index=like.index, columns=list(names), copy=False)
+    import narwhals.stable.v2 as nw
+
+    template = nw.from_native(like, pass_through=True)
+    backend: Any = getattr(template, "implementation", "pyarrow")
+    frame = nw.from_numpy(values, list(names), backend=backend)
+    return (frame.lazy() if isinstance(template, nw.LazyFrame) else frame).to_native()

@@ -1,0 +1,47 @@
+"""Labels in, labels out: results in the form that their samples came in."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from rankmap._data import fields, frames
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.grids import Coordinate, Grid
+from rankmap._data.samples import Samples
+from rankmap._data.space import Space
+
+
+def labelled(result: AnyArray, samples: Samples, space: Space) -> Any:
+    """Return one result for each sample: a field for a field, and a frame if columns have names."""
+    like = samples.origin
+    if like is None:
+        return result
+    if fields.is_field(like):
+        return fields.like_field(result, like, space.grid or _column_grid(space))
+    if space.names is None or not frames.is_frame(like):
+        return result
+    return frames.like_frame(result, like, space.names)
+
+
+def _column_grid(space: Space) -> Grid | None:
+    return None if space.names is None else _line("column", np.array(space.names))
+
+
+def _line(dim: str, marks: Array) -> Grid:
+    return Grid({dim: len(marks)}, {dim: Coordinate((dim,), marks, {})}, {}, None, {})
+
+
+def code_space(rank: int) -> Space:
+    """Return the space of codes. In a field they lie along "mode", numbered from one."""
+    return Space((rank,), grid=_line("mode", np.arange(1, rank + 1)))
+
+
+def as_modes(vectors: Array, space: Space) -> Any:
+    """Return flat vectors shaped like samples, and as a field if the samples were one."""
+    shaped = vectors.reshape(len(vectors), *space.shape)
+    if space.grid is None:
+        return shaped
+    modes = space.grid.field(shaped, ("mode",)).drop_attrs(deep=False)  # They have no units.
+    return modes.assign_coords(mode=np.arange(1, len(vectors) + 1))

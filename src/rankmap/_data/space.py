@@ -1,0 +1,117 @@
+"""What one sample looks like: its shape, and its column names, categories or coordinates."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from rankmap._data.arrays import Array, Shape
+from rankmap._data.categories import Categories, entry_names, pooled
+from rankmap._data.grids import Grid
+from rankmap._data.matching import positions
+
+Names: TypeAlias = tuple[str, ...] | None
+
+
+class Space(NamedTuple):
+    """Where the samples of one side live."""
+
+    shape: Shape
+    names: Names = None
+    """A name for each entry of a table's row. A category has an entry for each level."""
+    categories: Categories = ()
+    grid: Grid | None = None
+
+    @classmethod
+    def of_table(cls, columns: tuple[str, ...], categories: Categories, label: str = "X") -> Space:
+        if empty := [column for column, levels in categories if not levels]:
+            raise ValueError(f"column {empty[0]!r} of {label} is an empty category. Drop it.")
+        names = entry_names(columns, categories)
+        return cls((len(names),), names, categories)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.names is not None or self.grid is not None
+
+    @property
+    def entry_columns(self) -> Names:
+        """The column of the user's table that each entry comes from."""
+        if not self.names or not self.categories:
+            return self.names
+        owners = {
+            name: column
+            for column, _ in self.categories
+            for name in entry_names([column], self.categories)
+        }
+        return tuple(owners.get(name, name) for name in self.names)
+
+    @property
+    def columns(self) -> Names:
+        """The columns of the user's table, with each category once."""
+        if not self.categories:
+            return self.names
+        return tuple(dict.fromkeys(self.entry_columns or ()))
+
+    def field(self) -> Any:
+        """Return a DataArray with one sample's coordinates and no data, or None if it has none."""
+        return self.grid and self.grid.field(np.broadcast_to(np.nan, self.shape))
+
+    def or_labels_of(self, other: Space) -> Space:
+        """Return this space or, if it has no labels, the other if that has the same shape."""
+        return other if not self.is_labelled and other.shape == self.shape else self
+
+    def with_levels_of(self, other: Space) -> Space:
+        """Return this space with room for every level that the other's categories have."""
+        if not self.categories or not other.categories:
+            return self
+        return Space.of_table(self.columns or (), pooled(self.categories, other.categories))
+
+    def entries_in(self, source: Space, label: str) -> Array | None:
+        """Return where each entry is in the flat samples of ``source``, or None if in place.
+
+        A level that ``source`` does not have gets -1.
+        """
+        if self.grid and source.grid and self.grid != source.grid:
+            places = np.arange(source.size).reshape(1, *source.shape)
+            return self.grid.alignment(source.grid, label)(places).ravel()
+        if not self.names or not source.names or self.names == source.names:
+            return None
+        shared = [column for column, _ in self.categories if column in dict(source.categories)]
+        absent = set(entry_names(shared, self.categories)) - set(source.names)
+        wanted = [name for name in self.names if name not in absent]
+        found = dict(zip(wanted, positions(source.names, wanted, label), strict=True))
+        return np.array([found.get(name, -1) for name in self.names])
+
+    @classmethod
+    def from_json(cls, shape: list[int], names: list[str] | None) -> Space:
+        return cls(tuple(shape), None if names is None else tuple(names))
+
+    def with_record(
+        self, side: int, header: Mapping[str, Any], tensors: Mapping[str, Array]
+    ) -> Space:
+        """Return the space with the categories and grid that `label_record` gave for this side."""
+        record = header["labels"][side] if "labels" in header else {}
+        categories = record.get("categories", {})
+        return self._replace(
+            categories=tuple((column, tuple(levels)) for column, levels in categories.items()),
+            grid=Grid.restore(record["grid"], tensors, self.shape) if "grid" in record else None,
+        )
+
+
+def label_record(spaces: Sequence[Space]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """Return the header field and the tensors in which a file keeps categories and grids."""
+    records: list[dict[str, Any]] = []
+    tensors: dict[str, Array] = {}
+    for side, space in enumerate(spaces):
+        records.append({"categories": dict(space.categories)} if space.categories else {})
+        if space.grid is not None:
+            records[-1]["grid"], coordinates = space.grid.record(f"labels.{side}")
+            tensors |= coordinates
+    return {"labels": records} if any(records) else {}, tensors

@@ -11,6 +11,7 @@ from rankmap._data.shapes import some as some
 
 _OPTIONAL = {"h5py", "imagecodecs", "pandas", "pyarrow", "python_calamine", "tifffile"}
 _OPTIONAL |= {"dask", "distributed", "torch", "xlsxwriter", "zarr"}
+_OPTIONAL |= {"h5netcdf", "netCDF4", "xarray"}
 
 
 class Refusal(ValueError):

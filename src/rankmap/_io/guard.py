@@ -32,9 +32,9 @@ def _identity(path: Path) -> object:
 
 
 def _parts(path: Path) -> Iterator[Path]:
-    """Yield a path, and the files in it if it is a folder that is one array or table."""
+    """Yield a path, and the files in it if it is a Zarr store."""
     yield path
-    if path.is_dir() and formats.kind_of(path) != "folder":
+    if formats.is_zarr(path):
         yield from (path / name for name in files_under(path))
 
 
@@ -44,6 +44,8 @@ def _sources(path: Path) -> Iterator[Path]:
     kind = formats.kind_of(path)
     if kind == "folder":
         yield from (path / name for name in formats.images_in(path))
+    elif kind == "parquet":
+        yield from formats.parquet_in(path)
     elif kind in ("hdf5", "netcdf", "tiff"):
         with suppress(Exception):  # A file that cannot be opened is reported when it is read.
             yield from formats.module_named(kind).linked_files(path)

@@ -134,8 +134,8 @@ class LazySamples(Sequence[Any]):
             rows = np.arange(len(self))[index]
             shapes = tuple(self.shapes[row] for row in rows)
             return replace(self, shapes=shapes, places=[self.places[row] for row in rows])
-        sample = self.open(self.places[index])
-        if self.places[index] in self.grey:
+        sample = self.open(place := self.places[int(index)])
+        if place in self.grey:
             return in_colour(sample[:])
         return sample[:] if sample.nbytes <= LARGE_BYTES else sample
 

@@ -28,6 +28,8 @@ class Output:
     columns: tuple[str, ...] | None
     like: Dataset | None
     samples_last: bool
+    field: Any = None
+    """A DataArray with the dimensions, coordinates and attributes of one sample."""
     shapes: Sequence[Shape] | None = None
     """Each sample's shape, if ``source`` yields for each the strips along its first axis. Where
     they differ, ``shape`` is the number of samples alone."""

@@ -10,6 +10,7 @@ from typing import Any
 from rankmap._io import formats
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import describe, reading, some
+from rankmap._io.formats import fields
 from rankmap._io.formats.folder import Listing
 from rankmap._io.lazy import LazyArray, SparseRows
 
@@ -23,18 +24,20 @@ def read(source: Source, *, samples_last: bool = False) -> Any:
     ----------
     source : str or path
         ``FILE``; ``FILE:KEY``, for one array or sheet among several; a folder of images; or a
-        glob of images. Files may be .npy, .npz, .mat, HDF5, Zarr, Matrix Market, CSV, TSV,
-        Parquet, Excel, PNG, JPEG, BMP or TIFF.
+        glob of images. Files may be .npy, .npz, .mat, HDF5, NetCDF, Zarr, Matrix Market, CSV, TSV,
+        Parquet, Excel, PNG, JPEG, BMP or TIFF. A table takes options after its name, such as
+        ``FILE:decimal=comma``; see the manual's page on tables.
     samples_last : bool, default False
         Whether the file has its samples along its last axis, as is usual in MATLAB. Images
         are not affected.
 
     Returns
     -------
-    ndarray, list of ndarray, pandas.DataFrame or scipy.sparse.csr_array
-        The samples along the first axis, in the dtype that the file stores. A table with column
-        names or row labels gives a DataFrame, and a sparse matrix stays sparse. Images of mixed
-        sizes give a list.
+    ndarray, list of ndarray, pandas.DataFrame, xarray.DataArray or scipy.sparse.csr_array
+        The samples along the first axis, in the dtype that the file stores. Packed values are
+        unpacked, and missing ones are NaN. Images of mixed sizes give a list, a table with column
+        names or row labels a DataFrame, and NetCDF or Zarr with coordinates a DataArray. A sparse
+        matrix stays sparse.
 
     Raises
     ------
@@ -57,6 +60,8 @@ def read(source: Source, *, samples_last: bool = False) -> Any:
     if (listing := listing_of(os.fspath(source))) is not None:
         return listing.loaded()
     data = open_data(source, samples_last=samples_last)
+    if data.field is not None:
+        return fields.filled(data.field, data.values[:])
     if data.columns is None and not data.labels:
         return _loaded(data.values)
     with reading(data.source):

@@ -35,6 +35,7 @@ def write_data(
     columns: Sequence[str] | None = None,
     like: Dataset | None = None,
     samples_last: bool = False,
+    field: Any = None,
 ) -> None:
     """Write blocks of samples to ``path``, completely or not at all.
 
@@ -53,10 +54,13 @@ def write_data(
         The input, whose row labels and file names go to the output. It is never overwritten.
     samples_last : bool, default False
         Whether to store samples along the last axis. Images are not affected.
+    field : xarray.DataArray, optional
+        The dimensions, coordinates and attributes of one sample, for NetCDF. By default they are
+        those of ``like``, if its samples have the same shape.
     """
     names = None if columns is None else tuple(map(str, columns))
     shape = tuple(map(int, shape))
-    write_output(path, Output(blocks, shape, np.dtype(dtype), names, like, samples_last))
+    write_output(path, Output(blocks, shape, np.dtype(dtype), names, like, samples_last, field))
 
 
 def write_output(path: str | os.PathLike[str], output: Output) -> None:

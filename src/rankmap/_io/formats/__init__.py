@@ -6,6 +6,7 @@ Each has ``read(path, key, samples_last) -> Dataset`` and ``write(path, output)`
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
@@ -17,26 +18,37 @@ _FORMATS = {
     "npz": ".npz",
     "matlab": ".mat",
     "hdf5": ".h5 .hdf5 .hdf",
+    "netcdf": ".nc .nc4 .cdf",
     "zarr": ".zarr",
-    "market": ".mtx",
-    "delimited": ".csv .tsv .txt .dat",
+    "market": ".mtx .mtx.gz",
+    "delimited": ".csv .tsv .txt .dat .dpt .csv.gz .tsv.gz .txt.gz .dat.gz",
     "parquet": ".parquet .pq",
     "excel": ".xlsx .xlsm .xlsb .xls .ods",
     "picture": ".png .jpg .jpeg .bmp",
     "tiff": ".tif .tiff",
 }
 SUFFIXES = {suffix: kind for kind, suffixes in _FORMATS.items() for suffix in suffixes.split()}
-READ_ONLY = {".mtx", ".xlsm", ".xlsb", ".xls", ".ods"}
+READ_ONLY = {".mtx", ".dpt", ".xlsm", ".xlsb", ".xls", ".ods"}
+READ_ONLY |= {suffix for suffix in SUFFIXES if suffix.endswith(".gz")}
 _IMAGES = tuple(suffix for suffix, kind in SUFFIXES.items() if kind in ("picture", "tiff"))
 _PICKLES = {".pkl", ".pickle", ".joblib", ".pt", ".pth"}
 
 
 def kind_of(path: Path) -> str | None:
     """Return the name of the module that reads ``path``, if there is one."""
-    if path.is_dir():
-        is_zarr = any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
-        return "zarr" if is_zarr else "folder"
-    return SUFFIXES.get(_suffix(path))
+    if not path.is_dir():
+        return SUFFIXES.get(_suffix(path))
+    if is_zarr(path):
+        return "zarr"
+    return "folder" if images_in(path) or not any(parquet_in(path)) else "parquet"
+
+
+def is_zarr(path: Path) -> bool:
+    return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+
+
+def parquet_in(folder: Path) -> Iterator[Path]:
+    return (file for file in folder.rglob("*") if SUFFIXES.get(_suffix(file)) == "parquet")
 
 
 def kind_to_write(path: str | os.PathLike[str]) -> str:
@@ -56,7 +68,8 @@ def kind_to_write(path: str | os.PathLike[str]) -> str:
 
 
 def _suffix(path: Path) -> str:
-    return ".mtx" if path.name.lower().endswith(".mtx.gz") else path.suffix.lower()
+    suffix = path.suffix.lower()
+    return Path(path.stem).suffix.lower() + suffix if suffix == ".gz" else suffix
 
 
 def module_named(kind: str) -> ModuleType:

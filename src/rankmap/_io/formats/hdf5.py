@@ -10,18 +10,35 @@ import h5py
 import numpy as np
 
 from rankmap._io.dataset import Dataset
+from rankmap._io.errors import Refusal
+from rankmap._io.formats import hdf5_parts, packing
 from rankmap._io.formats.arrays import choose, require_stored
-from rankmap._io.lazy import Region, on_disk, samples_first
+from rankmap._io.formats.hdf5_parts import linked_files as linked_files
+from rankmap._io.formats.hdf5_parts import open_file
+from rankmap._io.lazy import LazyArray, Region, on_disk, samples_first
 from rankmap._io.output import KEY, Output
 
 
 def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
-    with h5py.File(path, "r") as file:
-        # A key may lead through a link, which a listing does not follow.
-        named = {key.lstrip("/"): file[key]} if key is not None and key in file else {}
-        arrays = _arrays(named) or _arrays(contents(file))
+    with open_file(path) as file:
+        arrays = _arrays(_named(file, key)) or _arrays(contents(file))
+        if key is None:  # The coordinates of an array are not a second one.
+            arrays = {name: array for name, array in arrays.items() if not array.is_scale} or arrays
         name = choose({name: array.shape for name, array in arrays.items()}, key)
-        return open_array(path, arrays[name], arrays[name].dtype, samples_last, name=name)
+        array = arrays[name]
+        values = packing.unpacked(open_array(path, name, array), _attributes(array))
+        return Dataset(samples_first(values, samples_last, chunks=array.chunks))
+
+
+def _named(file: Any, key: str | None) -> dict[str, Any]:
+    """Return what a key names. It may lead through a link, which a listing does not follow."""
+    if key is None or key not in file:
+        return {}
+    if file.get(key) is None:
+        link = file.get(key, getlink=True)
+        place = getattr(link, "filename", link.path)
+        raise Refusal(f"{key} is a link to {place}, which is missing or locked. Put it back.")
+    return {key.lstrip("/"): file[key]}
 
 
 def contents(file: Any) -> dict[str, Any]:
@@ -39,27 +56,31 @@ def _arrays(nodes: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def open_array(
-    path: Path,
-    array: Any,
-    dtype: np.dtype[Any],
-    samples_last: bool,
-    *,
-    name: str,
-    column_major: bool = False,
-) -> Dataset:
-    """Return an HDF5 dataset as samples that stay on disk."""
+def _attributes(array: Any) -> Any:
+    """Return a dataset's attributes. Those of a virtual one declare its gaps missing."""
+    if not hdf5_parts.has_gaps(array):
+        return array.attrs
+    if array.fillvalue == 0:
+        raise Refusal(
+            "it is incomplete: the parts of its virtual dataset leave gaps, which would read as "
+            "zeros. Add the missing parts, or give it another fill value, such as NaN."
+        )
+    return {"_FillValue": array.fillvalue, **array.attrs}
+
+
+def open_array(path: Path, name: str, array: Any, dtype: Any = None) -> LazyArray:
+    """Return an HDF5 dataset as it is stored, and leave it on disk."""
+    hdf5_parts.require_parts(array)
     if not array.is_virtual:
         stored = [array.id.get_storage_size()]
         require_stored(array.shape, array.dtype, stored, packed=array.chunks is not None)
-    values = on_disk(path, partial(_fetch, path, name), array.shape, dtype)
-    layout = {"column_major": column_major, "chunks": array.chunks}
-    return Dataset(samples_first(values, samples_last, **layout))
+    return on_disk(path, partial(_fetch, path, name), array.shape, dtype or array.dtype)
 
 
 def _fetch(path: Path, name: str, region: Region) -> np.ndarray:
-    with h5py.File(path, "r") as file:
-        return join_parts(file[name][region])
+    with open_file(path) as file:
+        hdf5_parts.require_plugins(array := file[name])  # This may be another process.
+        return join_parts(array[region])
 
 
 def join_parts(block: np.ndarray) -> np.ndarray:
@@ -70,5 +91,5 @@ def join_parts(block: np.ndarray) -> np.ndarray:
 def write(path: Path, output: Output) -> None:
     with h5py.File(path, "w") as file:
         array = file.create_dataset(KEY, output.stored_shape, output.dtype)
-        for index, slab in output.slabs():
-            array[index] = slab
+        for region, slab in output.slabs():
+            array[region] = slab

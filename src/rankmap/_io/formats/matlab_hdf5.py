@@ -13,7 +13,8 @@ from scipy.sparse import csc_array
 from rankmap._io.dataset import Dataset
 from rankmap._io.formats import hdf5
 from rankmap._io.formats.arrays import MATLAB_CLASSES, choose, sparse
-from rankmap._io.lazy import require_room
+from rankmap._io.formats.hdf5_parts import open_file
+from rankmap._io.lazy import require_room, samples_first
 from rankmap._io.output import KEY, Output
 
 _CLASS_NAMES = {dtype: name for name, dtype in MATLAB_CLASSES.items()}
@@ -21,7 +22,7 @@ _HEADER = b"MATLAB 7.3 MAT-file, HDF5 schema 1.00 .".ljust(116) + bytes(8) + b"\
 
 
 def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
-    with h5py.File(path, "r") as file:
+    with open_file(path) as file:
         variables = {
             name.replace("/", "."): node
             for name, node in hdf5.contents(file).items()
@@ -35,7 +36,8 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
             return sparse(_sparse_matrix(node, dtype), samples_last)
         if node.dtype.names:
             dtype = np.result_type(dtype, np.complex64)
-        return hdf5.open_array(path, node, dtype, samples_last, name=node.name, column_major=True)
+        stored = hdf5.open_array(path, node.name, node, dtype)
+        return Dataset(samples_first(stored, samples_last, column_major=True, chunks=node.chunks))
 
 
 def _class_of(node: Any) -> str:

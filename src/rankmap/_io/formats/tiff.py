@@ -17,7 +17,8 @@ from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, describe
 from rankmap._io.formats import pixels, tiff_tiles
 from rankmap._io.formats.arrays import forbid_key, require_stored
-from rankmap._io.formats.tiff_colours import Coding, has_palette, looked_up, missing_at
+from rankmap._io.formats.packing import missing_at
+from rankmap._io.formats.tiff_colours import Coding, has_palette, looked_up
 from rankmap._io.lazy import Fetch, LazyArray, Region, require_room
 from rankmap._io.output import Output
 

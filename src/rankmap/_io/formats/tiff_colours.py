@@ -11,6 +11,7 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 
 from rankmap._io.errors import Refusal
 from rankmap._io.formats import pixels
+from rankmap._io.formats.packing import missing_at
 from rankmap._io.lazy import Fetch, LazyArray, Region, on_disk
 
 _AS_STORED = {"MINISBLACK", "MINISWHITE", "RGB", "PALETTE", "CFA", "LINEAR_RAW"}
@@ -65,7 +66,7 @@ class Coding:
         if not self.has_alpha:
             return self.undo(fetch(region))
         box, channels = region[: len(shape) - 1], region[len(shape) - 1 :]
-        return self.undo(fetch((*box, slice(0, shape[-1]))))[..., *channels]
+        return self.undo(fetch((*box, slice(0, shape[-1]))))[(..., *channels)]
 
 
 def _no_data(page: Any) -> Any:
@@ -78,10 +79,6 @@ def _no_data(page: Any) -> Any:
     # The usual choice is the largest float, written with too few digits to give it back.
     is_largest = 0.99999 < abs(value) / float(largest) < 1.00001
     return np.copysign(largest, np.sign(value)) if is_largest else page.dtype.type(value)
-
-
-def missing_at(mask: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.where(mask, np.nan, values.astype(np.result_type(values, np.float32)))
 
 
 def has_palette(page: Any) -> bool:

@@ -39,7 +39,8 @@ def _fetch(path: Path, places: np.ndarray, shape: Shape, region: Region) -> np.n
         spans = dict(zip(page.axes, region[-page.ndim :], strict=True))
         block = np.empty((pages.size, *extent(region[-page.ndim :])), page.dtype)
         for image, number in zip(block, pages.flat, strict=True):
-            planes = _decoded(page, *places[number].tolist(), spans["Y"], spans["X"])
+            offsets, sizes = places[number].tolist()
+            planes = _decoded(page, offsets, sizes, spans["Y"], spans["X"])
             # Channels lie in planes, or side by side.
             channels = planes[spans["S"]] if page.axes[0] == "S" else planes[..., spans.get("S", 0)]
             image[...] = channels.reshape(image.shape)
@@ -57,12 +58,10 @@ def _decoded(
     tiles = grid[:, down : -(-rows.stop // height), across : -(-columns.stop // width)]
     shape = (planes, tiles.shape[1] * height, tiles.shape[2] * width, channels)
     canvas, top, left = np.full(shape, page.nodata, page.dtype), down * height, across * width
-    file, tables = page.parent.filehandle, page.jpegtables
+    file, decode = page.parent.filehandle, partial(page.decode, jpegtables=page.jpegtables)
     for index in tiles.ravel().tolist():
         if offsets[index] and sizes[index]:  # GDAL leaves out the tiles that hold no data.
             file.seek(offsets[index])
-            tile, (plane, _, y, x, _), _ = page.decode(
-                file.read(sizes[index]), index, jpegtables=tables
-            )
+            tile, (plane, _, y, x, _), _ = decode(file.read(sizes[index]), index)
             canvas[plane, y - top :, x - left :][: tile.shape[1], : tile.shape[2]] = tile[0]
     return canvas[:, rows.start - top : rows.stop - top, columns.start - left : columns.stop - left]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import json
 import math
 import os
@@ -10,14 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import zarr
 
 from rankmap._data.arrays import Shape
 from rankmap._io.atomic import files_under, filling
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
+from rankmap._io.formats import fields, packing
 from rankmap._io.formats.arrays import choose, forbid_key, require_numbers, require_stored
-from rankmap._io.lazy import on_disk, require_room, samples_first
+from rankmap._io.lazy import LazyArray, on_disk, require_room, samples_first
 from rankmap._io.output import Output
 
 _CHUNK_BYTES = 2**22
@@ -25,33 +28,71 @@ _PART_OF_AN_ARRAY = re.compile(r"zarr\.json|\.zarray|\.zattrs|(c[./])?\d+([./]\d
 
 
 def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
-    array = _open(path)
-    if isinstance(array, zarr.Group):
-        members = array.members(max_depth=None, use_consolidated_for_children=False)
-        arrays = {
-            name: node
-            for name, node in sorted(members, key=lambda member: member[0])
-            if isinstance(node, zarr.Array) and node.shape and node.dtype.kind in "biufc"
-        }
-        array = arrays[choose({name: node.shape for name, node in arrays.items()}, key)]
-    else:
+    node = zarr.open(path, mode="r")
+    if isinstance(node, zarr.Array):
         forbid_key(key)
-    require_numbers(array.dtype)
+        return Dataset(samples_first(_values(path, node), samples_last, chunks=node.chunks))
+    # Consolidated metadata is a copy, which appending to an array leaves as it was.
+    root = zarr.open_group(path, mode="r", use_consolidated=False)
+    names = [name for name, node in root.members(max_depth=None) if isinstance(node, zarr.Array)]
+    arrays = {name: zarr.open_array(path, path=name, mode="r") for name in sorted(names)}
+    groups = _labelled_groups(path, arrays)
+    labels = {f"{place}/{name}".lstrip("/") for place in groups for name in groups[place].coords}
+    shapes = {
+        name: array.shape
+        for name, array in arrays.items()
+        if array.shape and array.dtype.kind in "biufc" and (key is not None or name not in labels)
+    }
+    array = arrays[choose(shapes, key)]
+    place, _, name = array.path.rpartition("/")
+    if place not in groups:
+        return Dataset(samples_first(_values(path, array), samples_last, chunks=array.chunks))
+    return fields.as_dataset(_values(path, array), groups[place], name, samples_last, array.chunks)
+
+
+def _labelled_groups(path: Path, arrays: dict[str, Any]) -> dict[str, Any]:
+    """Return, as xarray reads them, the groups in which some array is a dimension's coordinate."""
+    places = {
+        name.rpartition("/")[0] for name, x in arrays.items() if _dimensions(x) == [x.basename]
+    }
+    places -= {
+        name.rpartition("/")[0] for name, x in arrays.items() if len(_dimensions(x)) != x.ndim
+    }
+    for array in arrays.values() if places else ():  # xarray reads coordinates as it opens them.
+        _forbid_pickles(array)
+    return {place: fields.open_zarr(path, place) for place in places}
+
+
+def _dimensions(array: Any) -> list[str]:
+    names = getattr(array.metadata, "dimension_names", None)
+    return list(names or array.attrs.get("_ARRAY_DIMENSIONS", ()))
+
+
+def _forbid_pickles(array: Any) -> None:
     settings = array.metadata.to_dict()
     if "pickle" in str([settings.get(name) for name in ("codecs", "compressor", "filters")]):
         raise Refusal("it is pickled, and pickles can run code. Save it with a plain compressor.")
+
+
+def _values(path: Path, array: Any) -> LazyArray:
+    _forbid_pickles(array)
+    require_numbers(array.dtype)
     sizes = (file.stat().st_size for file in (path / array.path).rglob("*") if file.is_file())
     require_stored(array.shape, array.dtype, sizes, packed=True)
     require_room(array.chunks, array.dtype)
-    values = on_disk(path, array.__getitem__, array.shape, array.dtype)
-    return Dataset(samples_first(values, samples_last, chunks=array.chunks))
+    stored = on_disk(path, array.__getitem__, array.shape, array.dtype)
+    return packing.unpacked(stored, _attributes(array))
 
 
-def _open(path: Path) -> Any:
-    node = zarr.open(path, mode="r")
-    # Consolidated metadata is a copy, which appending to an array leaves as it was.
-    is_group = isinstance(node, zarr.Group)
-    return zarr.open_group(path, mode="r", use_consolidated=False) if is_group else node
+def _attributes(array: Any) -> dict[str, Any]:
+    """Return an array's attributes, with the fill value wherever xarray has put it."""
+    attributes = dict(array.attrs)
+    fill = attributes.get("_FillValue")
+    if isinstance(fill, str) and fill.endswith("="):  # JSON has no NaN.
+        attributes["_FillValue"] = np.frombuffer(base64.b64decode(fill), "<f8")
+    elif "_ARRAY_DIMENSIONS" in attributes and array.metadata.zarr_format == 2:
+        attributes.setdefault("_FillValue", array.metadata.fill_value)
+    return attributes
 
 
 def write(path: Path, output: Output) -> None:

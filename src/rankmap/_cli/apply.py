@@ -15,13 +15,13 @@ from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.device import mover
 from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.options import Reading
-from rankmap._cli.sources import as_samples, open_for, spans, width_of
+from rankmap._cli.sources import open_for, spans, width_of
 from rankmap._data.arrays import Array, Shape, to_numpy
 from rankmap._data.samples import Names, Samples
+from rankmap._data.shapes import describe
 from rankmap._data.threads import reporter
 from rankmap._io.ahead import map_ahead
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import describe
 from rankmap._io.write import require_format, write_data
 from rankmap._models import LearnedOperator
 
@@ -40,7 +40,7 @@ def apply_model(
 ) -> None:
     require_apart([output, std, novelty], [model_file, source])
     model, move = load_model(model_file).with_rank(rank), mover(device)
-    data = open_for(model._metadata.inputs, source, reading, model._metadata.samples.names)
+    data = open_for(model._metadata.inputs, source, reading, model._metadata.samples)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
     keeps_columns = model.kind in ("autoencoder", "denoiser")
@@ -95,7 +95,7 @@ def _write_mapped(
     """Write ``function`` of every sample. Reading, arithmetic and writing overlap."""
 
     def read(span: slice) -> Samples:
-        return as_samples(data, move(data.values[span]), span.start)
+        return data.samples(move(data.values[span]), span.start)
 
     def counted(blocks: Iterator[Array]) -> Iterator[Array]:
         for block in blocks:

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from rankmap._cli.order import is_matlab
-from rankmap._data.samples import Samples
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import describe
 from rankmap._models import LowRankMap
 
 _PROBED_SAMPLES = 32
@@ -26,7 +25,7 @@ def warn_of_units(model: LowRankMap, data: Dataset, *, to_observe: bool = False)
     ``to_observe`` says that ``data`` holds clean samples, from which the inputs are simulated.
     """
     head = data.values[:_PROBED_SAMPLES]
-    samples = Samples(head, data.source, head.shape[1:], data.columns, 0)
+    samples = data.samples(head)
     inputs = model.simulate(samples, seed=0)[0] if to_observe else samples
     too_large = np.median(model.novelty(inputs)) > _OTHER_UNITS**2
     is_target = to_observe and model.kind == "inverse"

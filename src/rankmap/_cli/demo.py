@@ -14,8 +14,8 @@ from rankmap._cli.demo_images import Images
 from rankmap._cli.files import require_apart
 from rankmap._cli.info import print_rows
 from rankmap._data.arrays import Array
+from rankmap._data.shapes import describe
 from rankmap._io.atomic import filling
-from rankmap._io.errors import describe
 from rankmap._io.read import locate
 from rankmap._models import LearnedOperator, LowRankMap, fitting
 from rankmap._report import write_report

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rankmap._data.arrays import Array
 from rankmap._data.memory import require_memory
-from rankmap._io.errors import describe
+from rankmap._data.shapes import describe
 from rankmap._io.read import read
 from rankmap.tomography import random_phantoms
 

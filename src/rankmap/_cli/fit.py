@@ -9,14 +9,13 @@ from typing import Any
 
 from rankmap._cli.cautions import warn_of_tiny_noise
 from rankmap._cli.files import is_saved, load_statistics, require_savable
-from rankmap._cli.info import print_reading, print_summary
+from rankmap._cli.info import print_summary
 from rankmap._cli.options import PLAIN_GATHERING, Gathering
 from rankmap._cli.parameters import Side, files_in, folds_of, parameters_of
 from rankmap._cli.sources import width_of
 from rankmap._cli.training import Training
-from rankmap._data.samples import Space
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import describe
 from rankmap._models import fitting
 from rankmap._models.metadata import PAIRED, Kind
 from rankmap._models.moments import Moments
@@ -34,7 +33,7 @@ def fit_and_save(
             "observations. Give its standard deviation in their units, as in --noise 0.1."
         )
 
-    read: tuple[Dataset, ...] = ()
+    training = None
     if is_saved(inputs):
         if (
             targets
@@ -56,18 +55,18 @@ def fit_and_save(
                 f"this fit learns from pairs. Name the targets after {inputs}: a file, or columns."
             )
         training = Training.open(inputs, targets, reading)
-        sides = [Side(Space(s.values.shape[1:], s.columns), s.path) for s in training.sides]
+        sides = [Side(data.space, data.path) for data in training.sides]
         warn_of_tiny_noise(given.get("noise"), training.sides[0])
         folds = folds_of(given.get("cv"), groups, time_series, training.sides[0])
         parameters = parameters_of(given, sides, reading.flat_order)
         if "operator" in given:
             _require_axis(parameters["operator"].shape[1], training.sides[0])
         fit = training.fit(kind, **parameters | folds)
-        read = training.read
 
     fit.map.save(output)
     print_summary(fit.map)
-    print_reading(read)
+    if training is not None:
+        training.print_reading(groups)
     print(f"Wrote {output} in {time.perf_counter() - start:.2f} s.")
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from rankmap._cli.files import load_saved
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import describe
 from rankmap._models import LowRankMap
 from rankmap._models.metadata import PAIRED
 from rankmap._models.moments import Moments
@@ -42,7 +42,7 @@ def print_summary(saved: LowRankMap | Moments) -> None:
     print_rows(rows)
 
 
-def print_reading(data: Iterable[Dataset]) -> None:
+def print_reading(data: Iterable[Dataset], categories: Container[str] = ()) -> None:
     """Say what was taken from each file, and what was not."""
     rows = []
     for each in data:
@@ -51,8 +51,7 @@ def print_reading(data: Iterable[Dataset]) -> None:
         count = f"{len(each):,} sample{'s' * (len(each) != 1)}"
         size = " to ".join(ends) if any(shapes) else "1"
         rows.append(("Read", f"{each.source}: {count} of {size} value{'s' * (size != '1')}"))
-        if each.labels:
-            names = [name or "(the first column)" for name in each.labels]
+        if names := [name or "(the first)" for name in each.labels if name not in categories]:
             rows.append(("  Label columns", listed(names)))
         if each.passed_over:
             rows.append(("  Passed over", "; ".join(each.passed_over)))
@@ -85,14 +84,14 @@ def _facts(saved: LowRankMap | Moments) -> dict[str, Any]:
             "samples": saved.count if math.isfinite(saved.count) else None,
             "input_shape": saved.shape,
             "output_shape": saved.target_shape,
-            "input_names": inputs.names,
-            "output_names": targets[0].names if targets else None,
+            "input_names": inputs.columns,
+            "output_names": targets[0].columns if targets else None,
         }
     return {
         "content": "model",
         **saved.summary(),
-        "input_names": saved.input_names,
-        "output_names": saved.output_names,
+        "input_names": saved._metadata.inputs.columns,
+        "output_names": saved._metadata.outputs.columns,
         "singular_values": saved.singular_values.tolist(),
         "risk_curve": saved.risk_curve.tolist(),
     }

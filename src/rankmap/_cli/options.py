@@ -96,6 +96,12 @@ class Reading:
 class Gathering(Reading):
     """The options of the commands that gather moments."""
 
+    categories: Annotated[
+        str | None,
+        Parameter(
+            metavar="A,B", help="Columns of text or codes to use, as a 0 or 1 for each level."
+        ),
+    ] = None
     sample_weight: Annotated[str | None, data("How many times each sample counts.")] = None
     scheduler: Annotated[
         str | None, Parameter(metavar="ADDRESS", help="Compute on this Dask scheduler's workers.")

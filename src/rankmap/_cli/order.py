@@ -10,8 +10,8 @@ import numpy as np
 
 from rankmap._cli.options import Order
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.shapes import describe
 from rankmap._io import formats
-from rankmap._io.errors import describe
 
 
 def is_matlab(path: Path | None) -> bool:

@@ -14,9 +14,9 @@ from rankmap._cli.options import Order
 from rankmap._cli.order import by_columns, matrix_by_rows, reshaped_by_columns
 from rankmap._cli.sources import one_per_sample
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Space
+from rankmap._data.shapes import some
+from rankmap._data.space import Space
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import some
 from rankmap._io.read import exists, locate, open_data, open_matrix, read
 
 _PER_ENTRY = ("noise", "image_weights", "data_weights")

@@ -7,7 +7,7 @@ from pathlib import Path
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.options import Reading
-from rankmap._cli.sources import as_samples, in_space, open_samples
+from rankmap._cli.sources import in_space, open_samples
 from rankmap._data.samples import same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._models import LearnedOperator, LowRankMap
@@ -37,19 +37,19 @@ def report_on(
             f"pairs. Name the targets after {test}."
         )
     space = metadata.samples if answers is None else metadata.inputs
-    sides: tuple[Dataset, ...] = (in_space(space, data, reading, metadata.samples.names),)
+    sides: tuple[Dataset, ...] = (in_space(space, data, reading, metadata.samples),)
     if answers is not None:
         sides = pair(sides[0], in_space(metadata.outputs, answers, reading))
     warn_of_units(model, sides[0], to_observe=answers is None)
     named = next((side for side in sides if side.sample_names), sides[0])
     rival = None
     if compare is not None:
-        rival = as_samples(pair(named, _open_rival(model, compare, reading))[1])
+        rival = pair(named, _open_rival(model, compare, reading))[1].samples()
     files = {"Model": str(model_file), "Test data": test, "Targets": targets, "Compared": compare}
     verdict = write_report(
         output,
         model,
-        *map(as_samples, sides),
+        *map(Dataset.samples, sides),
         compare=rival,
         sources={label: name for label, name in files.items() if name},
         labels=named.sample_names,
@@ -58,9 +58,10 @@ def report_on(
 
 
 def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:
-    inputs, outputs = set(model.input_names or ()), set(model.output_names or ())
+    metadata = model._metadata
+    inputs, outputs = (set(side.columns or ()) for side in (metadata.inputs, metadata.outputs))
     are_apart = bool(inputs and outputs) and inputs.isdisjoint(outputs)
-    return are_apart and inputs | outputs <= set(table.columns or ())
+    return are_apart and inputs | outputs <= {*(table.columns or ()), *table.labels}
 
 
 def _open_rival(model: LowRankMap, source: str, reading: Reading) -> Dataset:

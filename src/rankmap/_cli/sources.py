@@ -3,28 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from rankmap._cli.options import Reading
 from rankmap._cli.order import by_columns, is_image, reshaped_by_columns
 from rankmap._data.arrays import Array, Shape
-from rankmap._data.samples import Names, Samples, Space, same_space
+from rankmap._data.shapes import describe, same_space, some
+from rankmap._data.space import Space
 from rankmap._io.dataset import Dataset, pair
-from rankmap._io.errors import describe, some
 from rankmap._io.read import open_data
 
 _ANY_SIZE = "For images of any size, make a model with 'rankmap fit local'."
 _MOST_OBLONG = 4
-
-
-def as_samples(data: Dataset, values: Any = None, first: int = 0) -> Samples:
-    """Return ``data``, or its block ``values``, such that errors name its file, row and column."""
-    values = data.values if values is None else values
-    return Samples(values, data.source, tuple(data.values.shape[1:]), data.columns, first)
 
 
 def spans(count: int, width: int, values: int) -> Iterator[slice]:
@@ -41,18 +34,19 @@ def open_samples(source: str, reading: Reading) -> Dataset:
     return open_data(source, samples_last=reading.samples_last)
 
 
-def open_for(space: Space, source: str, reading: Reading, others: Names = None) -> Dataset:
+def open_for(space: Space, source: str, reading: Reading, observed: Space | None = None) -> Dataset:
     """Open samples of one of a model's spaces."""
-    return in_space(space, open_samples(source, reading), reading, others)
+    return in_space(space, open_samples(source, reading), reading, observed)
 
 
-def in_space(space: Space, data: Dataset, reading: Reading, others: Names = None) -> Dataset:
-    """Return ``data`` with its columns in the model's order, or refuse samples of another shape.
+def in_space(
+    space: Space, data: Dataset, reading: Reading, observed: Space | None = None
+) -> Dataset:
+    """Return ``data`` matched to one of a model's spaces, or refuse samples of another shape.
 
-    If the space has no names, columns that are named like ``others`` are put in that order.
+    If the space has no names or coordinates, data that has those of ``observed`` is matched to it.
     """
-    named_alike = set(data.columns or ()) == set(others or ())
-    data = data.with_columns(space.names or (others if named_alike else None))
+    data = data.in_space(space, observed)
     shape = tuple(data.values.shape)
     stored = (*shape[1:], shape[0]) if data.samples_last and data.files is None else shape
     is_array = data.columns is None and data.sample_names is None
@@ -114,14 +108,21 @@ def one_per_sample(source: str, samples: Dataset) -> Array:
     return np.asarray(pair(samples, data)[1].values).ravel()
 
 
+def column_names(text: str, columns: Container[str]) -> list[str]:
+    """Return the names that ``text`` lists with commas, unless it is one name as a whole."""
+    return [text] if text in columns else [name.strip() for name in text.split(",")]
+
+
 def split_off(table: Dataset, targets: str) -> tuple[Dataset, Dataset]:
     """Return a table without the columns that ``targets`` lists, and those columns."""
-    columns = table.columns or ()
-    names = [targets] if targets in columns else [name.strip() for name in targets.split(",")]
+    columns = table.space.columns or ()
+    names = column_names(targets, columns)
     if unknown := [name for name in names if name not in columns]:
         raise ValueError(
             f"there is no file {targets}, and {table.source} has no column of numbers named "
             f"{some(unknown)}. It has {some(list(columns))}."
+            + f" To use text as a target, add --categories {unknown[0]}."
+            * (unknown[0] in table.labels)
         )
     if not (rest := [name for name in columns if name not in names]):
         raise ValueError(f"every column of {table.source} is a target. Leave some as inputs.")

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import combinations
 from pathlib import Path
 
 from rankmap._cli.files import is_saved, load_statistics, require_savable
-from rankmap._cli.info import print_reading, print_summary
+from rankmap._cli.info import print_summary
 from rankmap._cli.options import Gathering
 from rankmap._cli.training import Training
-from rankmap._io.dataset import Dataset
-from rankmap._models.moments import Moments
 
 
 def save_statistics(inputs: str, targets: str | None, output: Path, reading: Gathering) -> None:
@@ -20,7 +17,11 @@ def save_statistics(inputs: str, targets: str | None, output: Path, reading: Gat
         raise ValueError(f"{inputs} is not data. To add up statistics, use 'rankmap merge'.")
     # These two kinds gather all that any other needs, and solve nothing until they are asked to.
     training = Training.open(inputs, targets, reading)
-    _save(training.fit("operator" if targets else "autoencoder").moments, output, training.read)
+    moments = training.fit("operator" if targets else "autoencoder").moments
+    moments.save(output)
+    print_summary(moments)
+    training.print_reading()
+    print(f"Wrote {output}.")
 
 
 def merge_statistics(files: list[Path], output: Path) -> None:
@@ -35,11 +36,6 @@ def merge_statistics(files: list[Path], output: Path) -> None:
             total += part
         except ValueError as error:
             raise ValueError(f"{file} does not go with {files[0]}: {error}") from None
-    _save(total, output)
-
-
-def _save(moments: Moments, output: Path, read: Iterable[Dataset] = ()) -> None:
-    moments.save(output)
-    print_summary(moments)
-    print_reading(read)
+    total.save(output)
+    print_summary(total)
     print(f"Wrote {output}.")

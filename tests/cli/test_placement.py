@@ -4,11 +4,12 @@ import socket
 import dask
 import numpy as np
 import pytest
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, get_client
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
 import rankmap
+import rankmap._data.cluster
 from rankmap._io.lazy import LazyArray
 
 
@@ -31,14 +32,14 @@ def assert_is_ridge(pairs, weights=None):
 
 
 def test_workers_read_the_blocks_themselves(shell, pairs, weights, cluster, monkeypatch):
-    read, rows_read_here = LazyArray._read, []
+    read, rows_read_here = LazyArray.__getitem__, []
 
-    def counting(array, start, stop):
+    def counting(array, rows):
         if array.ndim == 2:
-            rows_read_here.extend(range(start, stop))
-        return read(array, start, stop)
+            rows_read_here.extend(np.atleast_1d(np.arange(len(array))[rows]))
+        return read(array, rows)
 
-    monkeypatch.setattr(LazyArray, "_read", counting)
+    monkeypatch.setattr(LazyArray, "__getitem__", counting)
     options = f"--alpha 2 --sample-weight w.npy --scheduler {cluster.scheduler_address}"
     shell(f"fit regression x.npy y.npy {options} -o m")
     assert_is_ridge(pairs, weights)
@@ -95,3 +96,21 @@ def test_a_device_takes_every_image_type(shell, rng, dtype, torch):
     shell("fit denoiser x.npy --noise 9 -o here")
     shell("fit denoiser x.npy --noise 9 --device cpu -o there")
     assert_allclose(rankmap.load("there").coef, rankmap.load("here").coef, atol=1e-9)
+
+
+def test_data_is_sent_again_if_the_worker_that_held_it_is_lost(shell, pairs, cluster, monkeypatch):
+    np.savez("both.npz", x=pairs[0], y=pairs[1])
+    compute, lost = rankmap._data.cluster._compute, []
+
+    def lose_a_worker_first(*task):
+        if not lost:
+            client = get_client()
+            lost.append(next(worker for worker, keys in client.has_what().items() if keys))
+            client.restart_workers(lost)
+        return compute(*task)
+
+    monkeypatch.setattr(rankmap._data.cluster, "_compute", lose_a_worker_first)
+    options = f"--alpha 2 --scheduler {cluster.scheduler_address}"
+    shell(f"fit regression both.npz:x both.npz:y {options} -o m")
+    assert lost
+    assert_is_ridge(pairs)

@@ -111,3 +111,52 @@ def test_to_torch_starts_training_at_a_stationary_point(shapes, torch, rng):
         assert parameter.grad.abs().max() < 1e-5
         parameter.data.zero_()
     assert_close(model.coef_, coef, 0)
+
+
+@pytest.mark.parametrize("method", ["predict", "transform", "novelty"])
+def test_inference_mode_does_not_spoil_later_gradients(method, torch):
+    problem = Problem.make("autoencoder")
+    gradients = []
+    for mode in (torch.inference_mode, torch.no_grad):
+        call = getattr(problem.fit(rank=2), method)
+        samples = torch.tensor(problem.X, requires_grad=True)
+        with mode():
+            call(samples)
+        gradients.append(torch.autograd.grad(call(samples).square().sum(), samples)[0])
+    assert gradients[0].any()
+    assert_close(*gradients)
+
+
+@every_kind
+@real_and_complex
+def test_a_device_with_no_double_precision(kind, complex_):
+    device, host = strict.Device("no_float64"), strict.Device("CPU_DEVICE")
+    single = np.complex64 if complex_ else np.float32
+    problem = Problem.make(kind, complex_=complex_).converted(lambda values: values.astype(single))
+
+    def send(values):
+        return strict.asarray(values.astype(single), device=device)
+
+    model, expected = problem.converted(send).fit(rank=3), problem.fit(rank=3)
+    assert_close(model.map_.coef, expected.coef_)
+    assert model.coef_.device == device
+    queries, answers = problem.queries, problem.answers
+    calls = dict.fromkeys(["predict", "transform", "novelty"], queries)
+    if kind == "operator":
+        calls |= dict.fromkeys(["solve", "outside_span"], answers)
+    for method, values in calls.items():
+        result = getattr(model, method)(send(values))
+        assert result.device == device
+        wanted = getattr(expected, method)(values)
+        np.testing.assert_allclose(np.from_dlpack(result.to_device(host)), wanted, 1e-3, 1e-4)
+    assert model.predict(send(queries), return_std=True)[1].device == device
+    score = expected.score(queries, answers)
+    assert model.score(send(queries), send(answers)) == pytest.approx(score, rel=1e-4)
+
+
+def test_single_precision_on_a_device_loses_no_digits_to_an_offset(rng):
+    samples = (1e4 + rng.normal(size=(200, 5))).astype(np.float32)
+    model = rankmap.Autoencoder(rank=2).fit(samples)
+    codes = model.transform(strict.asarray(samples, device=strict.Device("no_float64")))
+    codes = np.from_dlpack(codes.to_device(strict.Device("CPU_DEVICE")))
+    assert_close(codes, model.transform(samples.astype(float)), 1e-5)

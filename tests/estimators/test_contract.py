@@ -4,6 +4,7 @@ import pickle
 
 import numpy as np
 import pytest
+import sklearn
 from reference import (
     Affine,
     Problem,
@@ -21,6 +22,7 @@ from sklearn.metrics import r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import rankmap
@@ -163,3 +165,21 @@ def test_scikit_learns_scorers_work_on_a_regression():
     scores = cross_val_score(model, *problem.data, cv=2, scoring="neg_mean_squared_error")
     errors = ridge_map(problem.X[30:], problem.y[30:], 1.0)(problem.X[:30]) - problem.y[:30]
     assert scores[0] == pytest.approx(-np.mean(errors**2))
+
+
+@pytest.mark.parametrize("model", [rankmap.Autoencoder(), rankmap.ReducedRankRegression()], ids=str)
+def test_the_names_given_for_the_inputs_are_checked(model):
+    estimator_checks.check_transformer_get_feature_names_out(type(model).__name__, model)
+    estimator_checks.check_transformer_get_feature_names_out_pandas(type(model).__name__, model)
+
+
+def test_a_copy_of_lower_rank_has_its_own_configuration():
+    problem = Problem.make("regression")
+    with sklearn.config_context(enable_metadata_routing=True):
+        model = problem.fit().set_output(transform="default").set_fit_request(sample_weight=True)
+        lower = model.with_rank(2).set_output(transform="pandas")
+        assert lower.get_metadata_routing().fit.requests["sample_weight"] is True
+        lower.set_fit_request(sample_weight=False)
+        assert model.get_metadata_routing().fit.requests["sample_weight"] is True
+    assert type(model.transform(problem.queries)) is np.ndarray
+    assert list(lower.transform(problem.queries).columns) == list(lower.get_feature_names_out())

@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
-from rankmap._data.arrays import Array
+from rankmap._data.arrays import Array, beside
 from rankmap._io.errors import needing_libraries
 
 
@@ -18,17 +16,16 @@ def mover(device: str | None) -> Callable[[Array], Any]:
     with needing_libraries("--device"):
         import torch
     try:
-        torch.zeros(1, dtype=torch.float64, device=device).cpu()
+        (probe := torch.zeros(1, device=device)).cpu()
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:  # By kind of device.
         reason = str(error).partition("\n")[0].rstrip(".")
         raise ValueError(
-            f"torch cannot compute in double precision on {device!r} ({reason}). "
+            f"torch cannot compute on {device!r} ({reason}). "
             "Name another device, or leave out --device."
         ) from None
 
     def move(block: Array) -> Any:
-        if block.dtype.kind == "u" and block.itemsize > 1:  # torch has few operations on these.
-            block = block.astype(float)
-        return torch.from_numpy(np.require(block, requirements=["C", "W"])).to(device)
+        is_rare = block.dtype.kind == "u" and block.itemsize > 1  # torch has few operations on it.
+        return beside(block.astype(float) if is_rare else block, probe)
 
     return move

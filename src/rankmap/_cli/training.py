@@ -84,8 +84,10 @@ class Training:
 
         from rankmap._cli.scheduler import on_cluster
 
-        with on_cluster(self.reading.scheduler, self.sides) as arrays:
+        def work(arrays: list[Any]) -> fitting.Fit:
             return fitting.fit(kind, *map(Dataset.samples, self.sides, arrays), **parameters)
+
+        return on_cluster(self.reading.scheduler, self.sides, work)
 
     def _fit_on_device(self, kind: Kind, parameters: dict[str, Any]) -> fitting.Fit:
         """Stream the samples through the device, which may be smaller than they are."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 import array_api_compat
@@ -72,6 +73,23 @@ def float_type(xp: Any, *, complex_: bool, single: bool = False) -> Any:
     return xp.complex128 if complex_ else xp.float64
 
 
+def has_double(values: AnyArray) -> bool:
+    """Say whether the array's device has double precision. Apple's GPUs have none."""
+    if not is_on_device(values):
+        return True
+    xp = namespace(values)
+    try:
+        probe = xp.empty(0, dtype=xp.float64, device=array_api_compat.device(values))
+    except (TypeError, ValueError, RuntimeError):  # By library.
+        return False
+    return bool(probe.dtype == xp.float64)
+
+
+def widest_float(values: AnyArray, *, complex_: bool = False) -> Any:
+    """Return the most precise type that the array's device has."""
+    return float_type(namespace(values), complex_=complex_, single=not has_double(values))
+
+
 def untracked(values: AnyArray) -> AnyArray:
     """Return the array without a record for automatic differentiation."""
     return values.detach() if array_api_compat.is_torch_array(values) else values
@@ -92,9 +110,14 @@ def beside(values: Array, other: AnyArray, dtype: Any = None) -> AnyArray:
     """Return ``values`` in the library, and on the device, of ``other``."""
     if not is_on_device(other):
         return np.asarray(values, dtype)
-    device = array_api_compat.device(other)
     # A fresh copy, because torch takes neither read-only memory nor negative strides.
-    return namespace(other).asarray(np.array(values), dtype=dtype, device=device)
+    values = np.array(values)
+    if values.dtype.char in "dD" and not has_double(other):
+        values = values.astype(float_type(np, complex_=is_complex(values), single=True))
+    # A tensor that is made in torch's inference mode could never again be part of a gradient.
+    is_torch = array_api_compat.is_torch_array(other)
+    with sys.modules["torch"].inference_mode(False) if is_torch else nullcontext():
+        return namespace(other).asarray(values, dtype=dtype, device=array_api_compat.device(other))
 
 
 def place(values: AnyArray) -> str:

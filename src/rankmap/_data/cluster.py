@@ -16,8 +16,9 @@ import numpy as np
 from dask.callbacks import Callback
 
 from rankmap._data.arrays import Array, Shape, is_dask, is_sparse, unmasked
+from rankmap._data.blas import as_worker, serial_blas
 from rankmap._data.samples import Batch, Samples
-from rankmap._data.threads import Advance, ignore, reporter, serial_blas, silent
+from rankmap._data.threads import Advance, ignore, reporter, silent
 
 T = TypeVar("T")
 
@@ -43,7 +44,7 @@ def _summarise_block(
     pairs = zip(sides, map(unmasked, blocks), strict=True)
     filled = tuple(replace(side, values=block) for side, block in pairs)
     try:
-        return summarise(Batch(filled, weights), range(len(filled[0])), ignore)
+        return as_worker(summarise, Batch(filled, weights), range(len(filled[0])), ignore)
     except ValueError as error:  # Blocks finish in any order, but the first bad sample is named.
         return error
 
@@ -96,10 +97,10 @@ def _compute(result: Any, leaves: dict[Any, int], task: str) -> Any:
         from distributed import as_completed
 
         # Waiting on the leaves themselves would keep every one of them in memory.
-        markers = [dask.delayed(_after)(leaf, size) for leaf, size in leaves.items()]
-        total, *done = client.compute([result, *markers])
-        for _, size in as_completed(done, with_results=True):
-            advance(size)
+        total, *markers = client.compute([result, *map(dask.delayed(_forget), leaves)])
+        sizes = dict(zip(markers, leaves.values(), strict=True))
+        for marker in as_completed(markers):
+            advance(sizes[marker])
         return total.result()
 
 
@@ -110,7 +111,7 @@ def _require_same_version(client: Any) -> None:
         return str(import_module("rankmap").__version__)
 
     for worker, found in client.run(version, on_error="return").items():
-        if found != version():
+        if found != version() and not isinstance(found, OSError):  # That worker is lost.
             has = f"rankmap {found}" if isinstance(found, str) else "no rankmap"
             raise ValueError(
                 f"the worker at {worker} has {has}. Install rankmap {version()} on every "
@@ -118,8 +119,8 @@ def _require_same_version(client: Any) -> None:
             )
 
 
-def _after(_result: object, size: int) -> int:
-    return size
+def _forget(_result: object) -> None:
+    """Finish when a summary has, and keep nothing of it."""
 
 
 def map_blocks(

@@ -32,8 +32,8 @@ def require_finite(values: AnyArray) -> None:
 def result_type(values: AnyArray, is_complex_map: bool) -> Any:
     """Return the type of a map's result: single precision for single, and otherwise double."""
     complex_ = is_complex_map or arrays.is_complex(values)
-    xp = arrays.namespace(values)
-    return arrays.float_type(xp, complex_=complex_, single=arrays.is_single(values))
+    single = arrays.is_single(values) or not arrays.has_double(values)
+    return arrays.float_type(arrays.namespace(values), complex_=complex_, single=single)
 
 
 def map_samples(

@@ -195,7 +195,7 @@ class Batch:
 
     @classmethod
     def of(cls, inputs: Samples, targets: Samples | None = None, weights: Any = None) -> Batch:
-        sides = tuple(map(_of_known_length, [inputs] if targets is None else [inputs, targets]))
+        sides = tuple(map(_summable, [inputs] if targets is None else [inputs, targets]))
         if targets is not None:
             sides = sides[0], _paired(sides[1], inputs)
         if len(sides[-1]) != len(sides[0]):
@@ -288,7 +288,10 @@ class Block:
         return [arrays.to_numpy(part[:stop, ...]) for part in self.parts]
 
 
-def _of_known_length(samples: Samples) -> Samples:
+def _summable(samples: Samples) -> Samples:
+    """Return the samples with a known length, and where there is double precision."""
+    if not arrays.has_double(samples.values):
+        return replace(samples, values=arrays.to_numpy(samples.values))
     if not arrays.is_dask(samples.values) or not math.isnan(samples.values.shape[0]):
         return samples
     return replace(samples, values=samples.values.copy().compute_chunk_sizes())

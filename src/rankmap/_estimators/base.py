@@ -88,6 +88,9 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
     def with_rank(self, rank: int | float | None) -> Self:
         """Return a fitted copy of a lower rank, with no refit."""
         lower = copy.copy(self)
+        # What set_output and set_fit_request record is changed in place.
+        for name in vars(self).keys() & {"_sklearn_output_config", "_metadata_request"}:
+            setattr(lower, name, copy.deepcopy(getattr(self, name), {id(self): lower}))
         lower._map = self.map_.with_rank(rank)
         return lower if rank is None else lower.set_params(rank=rank)
 
@@ -100,7 +103,15 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
         return self.map_.to_torch(dtype)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
-        """Return the names of the codes."""
+        """Return the names of the codes. ``input_features`` is only checked against the fit's."""
+        if input_features is not None:
+            if len(input_features) != self.n_features_in_:
+                raise ValueError(
+                    "input_features should have length equal to number of features "
+                    f"({self.n_features_in_}), got {len(input_features)}."
+                )
+            if list(input_features) != list(getattr(self, "feature_names_in_", input_features)):
+                raise ValueError("input_features is not equal to feature_names_in_. Leave it out.")
         prefix = type(self).__name__.lower()
         return np.array([f"{prefix}{index}" for index in range(self.rank_)], object)
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
+from rankmap._data.blas import as_worker
+
 S = TypeVar("S")
 T = TypeVar("T")
 
@@ -20,7 +22,7 @@ def map_ahead(function: Callable[[S], T], items: Iterable[S], threads: int = 1) 
     coming: deque[Future[T]] = deque()
     with ThreadPoolExecutor(threads) as pool:
         for item in items:
-            coming.append(pool.submit(function, item))
+            coming.append(pool.submit(as_worker, function, item))
             if len(coming) > threads:
                 yield coming.popleft().result()
         while coming:

@@ -15,7 +15,7 @@ from rankmap._data.samples import Samples
 
 class _Plan(NamedTuple):
     dtype: Any
-    shift: Array | None
+    shift: AnyArray | None
     matrices: list[AnyArray]
     bias: AnyArray | None
     """None where it is the last row of the second matrix."""
@@ -57,11 +57,14 @@ class Chain:
         """Return the map in the type, and on the device, of ``rows``."""
         key = rows.dtype if type(rows) is np.ndarray else (arrays.place(rows), str(rows.dtype))
         if key not in self._plans:
-            dtype, shift = result_type(rows, self._is_complex), None
+            complex_, shift = self._is_complex or arrays.is_complex(rows), None
             if arrays.is_on_device(rows):  # A GPU may round float32 products to fewer bits.
-                dtype = arrays.namespace(rows).result_type(dtype, arrays.namespace(rows).float64)
-            elif arrays.is_single(rows):  # An offset would swamp the few digits there are.
-                shift = self.origin.astype(dtype)
+                dtype = arrays.widest_float(rows, complex_=complex_)
+                is_single = not arrays.has_double(rows)
+            else:
+                dtype, is_single = result_type(rows, complex_), arrays.is_single(rows)
+            if is_single:  # An offset would swamp the few digits there are.
+                shift = self.origin.astype(arrays.float_type(np, complex_=complex_, single=True))
             moved = -self.origin if shift is None else shift - self.origin
             for matrix in self.matrices:
                 moved = moved @ matrix
@@ -73,16 +76,15 @@ class Chain:
                 spare = np.zeros((len(self.origin), 1), dtype)
                 matrices = [np.hstack([matrices[0], spare]), np.vstack([matrices[1], bias])]
                 bias = None
+            shift = None if shift is None else arrays.beside(shift, rows)
             self._plans[key] = _Plan(dtype, shift, matrices, bias)
         return self._plans[key]
 
     def on_rows(self, rows: AnyArray, out: Array | None = None) -> AnyArray:
         plan = self._plan(rows)
-        if plan.shift is not None:
-            rows = rows - plan.shift
-        elif rows.dtype != plan.dtype:
+        if rows.dtype != plan.dtype:
             rows = arrays.namespace(rows).astype(rows, plan.dtype)
-        return plan.run(rows, out)
+        return plan.run(rows if plan.shift is None else rows - plan.shift, out)
 
     def _on_sparse_rows(self, rows: AnyArray, _out: Array | None) -> Array:
         require_finite(rows.data)

@@ -183,7 +183,7 @@ class LearnedOperator(LowRankMap):
                 outside_share(arrays.to_numpy(rows) * scales, basis)[:, None], rows
             )
 
-        double = arrays.namespace(samples.values).float64
+        double = arrays.widest_float(samples.values)
         shares = map_samples(on_rows, samples, (), double, task="Project", height=_BLOCK)
         return labelled(shares, samples, Space(()))
 

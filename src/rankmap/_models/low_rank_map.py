@@ -251,7 +251,7 @@ class LowRankMap:
             require_finite(centred)
             return model.score(centred)[:, None]
 
-        double = arrays.namespace(samples.values).float64
+        double = arrays.widest_float(samples.values)
         scores = map_samples(score, samples, (), double, task="Novelty", height=256)
         return labelled(scores, samples, Space(()))
 

@@ -20,16 +20,16 @@ def is_frame(values: object) -> bool:
     return hasattr(type(values), "columns")
 
 
-def _is_pandas(values: object) -> bool:
+def is_pandas(values: object) -> bool:
     pandas = sys.modules.get("pandas")
     return pandas is not None and isinstance(values, pandas.DataFrame)
 
 
-def _is_arrow(values: object) -> bool:
+def is_arrow(values: object) -> bool:
     return hasattr(type(values), "replace_schema_metadata")
 
 
-def _is_dask(frame: object) -> bool:
+def is_dask_frame(frame: object) -> bool:
     return hasattr(type(frame), "map_partitions")
 
 
@@ -43,16 +43,17 @@ def _narwhals(frame: Any) -> Any:
 
 
 def with_stored_index(values: Any) -> Any:
-    """Return an Arrow table that holds pandas' row labels among its columns as pandas' frame."""
-    record = getattr(values.schema, "pandas_metadata", None) if _is_arrow(values) else None
-    is_stored = any(isinstance(level, str) for level in (record or {}).get("index_columns", ()))
+    """Return an Arrow table that holds pandas' row labels as pandas' frame."""
+    record = (values.schema.pandas_metadata or {}) if is_arrow(values) else {}
+    levels = record.get("index_columns", ())  # The name of a column, or the record of a range.
+    is_stored = any(isinstance(level, str) or level["name"] for level in levels)
     return values.to_pandas() if is_stored else values
 
 
 def opened(frame: Any) -> Any:
     """Return a frame of pandas or Dask as it is, and any other as one of narwhals."""
     frame = with_stored_index(frame)
-    return frame if _is_pandas(frame) or _is_dask(frame) else _narwhals(frame)
+    return frame if is_pandas(frame) or is_dask_frame(frame) else _narwhals(frame)
 
 
 def category_as_frame(values: Any) -> Any:
@@ -96,15 +97,15 @@ def read(frame: Any, label: str, known: Space, *, learn: bool) -> tuple[AnyArray
     return _numbers(frame, places, columns, categories, label), space
 
 
-def _column(frame: Any, place: int) -> Any:
+def column(frame: Any, place: int) -> Any:
     """Return a narwhals series. It would refuse pandas' repeated names in a whole frame."""
-    if _is_pandas(frame):
+    if is_pandas(frame):
         return _narwhals(frame.iloc[:, place].to_frame("column"))["column"]
     return frame[:, place]
 
 
 def _categorical(frame: Any) -> list[int]:
-    if _is_pandas(frame) or _is_dask(frame):
+    if is_pandas(frame) or is_dask_frame(frame):
         kinds = frame.dtypes.tolist()
         if all(isinstance(kind, np.dtype) for kind in set(kinds)):
             return []
@@ -119,21 +120,21 @@ def _categorical(frame: Any) -> list[int]:
 
 def _levels(frame: Any, place: int) -> tuple[str, ...]:
     """Return the levels that occur. One that is only declared would have no coefficient."""
-    if _is_dask(frame):
+    if is_dask_frame(frame):
         frame, place = frame.iloc[:, [place]].drop_duplicates().compute(), 0
-    return tuple(map(level_name, _distinct(_column(frame, place))))
+    return tuple(map(level_name, distinct(column(frame, place))))
 
 
-def _distinct(series: Any) -> list[Any]:
+def distinct(series: Any) -> list[Any]:
     values = series.unique().drop_nulls().to_list()
     return [value for value in values if value == value and value != ""]  # NaN is missing too.
 
 
-def _coded(series: Any) -> Coded:
-    if not (distinct := _distinct(series)):
+def coded(series: Any) -> Coded:
+    if not (values := distinct(series)):
         return Coded([], np.full(len(series), -1))
-    codes = series.replace_strict(distinct, list(range(len(distinct))), default=-1).to_numpy()
-    return Coded([level_name(value) for value in distinct], codes.astype(int))
+    codes = series.replace_strict(values, list(range(len(values))), default=-1).to_numpy()
+    return Coded([level_name(value) for value in values], codes.astype(int))
 
 
 def _as_numbers(series: Any, name: str, label: str) -> Array:
@@ -153,20 +154,20 @@ def _numbers(
     frame: Any, places: list[int], columns: Sequence[str], categories: Categories, label: str
 ) -> AnyArray:
     """Return the columns at ``places`` as a matrix."""
-    if _is_dask(frame):
+    if is_dask_frame(frame):
         each = partial(_numbers, places=places, columns=columns, categories=categories, label=label)
         return _by_partition(each, frame)
     if not places:
         return np.empty((len(frame), 0))
-    if _is_pandas(frame) and not categories:  # Plain numbers need no copy, and no look at each.
+    if is_pandas(frame) and not categories:  # Plain numbers need no copy, and no look at each.
         chosen = frame if places == list(range(frame.shape[1])) else frame.take(places, axis=1)
         kinds = set(chosen.dtypes.tolist())
         if all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds):
             return chosen.to_numpy(np.result_type(*kinds))
     levels = dict(categories)
-    series = ((name, _column(frame, place)) for name, place in zip(columns, places, strict=True))
+    series = ((name, column(frame, place)) for name, place in zip(columns, places, strict=True))
     cells = [
-        (name, _coded(each) if name in levels else _as_numbers(each, name, label))
+        (name, coded(each) if name in levels else _as_numbers(each, name, label))
         for name, each in series
     ]
     return encoded(cells, categories, label)
@@ -187,15 +188,19 @@ def _by_partition(function: Any, frame: Any) -> AnyArray:
 
 def like_frame(values: AnyArray, like: Any, names: Sequence[str]) -> Any:
     """Return a matrix as a frame of the library of ``like``, with its row labels."""
-    if _is_dask(like):
+    if is_dask_frame(like):
         import dask.dataframe
 
         return dask.dataframe.from_dask_array(values, list(names), like.index)
-    if _is_pandas(like):
-        return type(like)(values, index=like.index, columns=list(names), copy=False)
+    if is_pandas(rows := with_stored_index(like)):
+        frame = type(rows)(values, index=rows.index, columns=list(names), copy=False)
+        return frame if rows is like else type(like).from_pandas(frame)
     import narwhals.stable.v2 as nw
 
-    template = nw.from_native(like, pass_through=True)
-    backend: Any = getattr(template, "implementation", "pyarrow")
-    frame = nw.from_numpy(values, list(names), backend=backend)
-    return (frame.lazy() if isinstance(template, nw.LazyFrame) else frame).to_native()
+    backend: Any = getattr(nw.from_native(like, pass_through=True), "implementation", "pyarrow")
+    return native(nw.from_numpy(values, list(names), backend=backend), like)
+
+
+def native(frame: Any, like: Any) -> Any:
+    """Return a frame of narwhals as one of its own library, and lazy if ``like`` is."""
+    return (frame.lazy() if hasattr(type(like), "collect") else frame).to_native()

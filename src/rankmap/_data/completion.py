@@ -1,0 +1,82 @@
+"""Samples whose gaps have been filled, in the form that they came in."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from rankmap._data import fields, frames
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.categories import level_name
+from rankmap._data.matching import find, positions
+from rankmap._data.samples import Samples
+from rankmap._data.space import Space
+
+
+def completed(values: AnyArray, samples: Samples) -> Any:
+    """Return the samples with their gaps taken from ``values``, which has a row for each.
+
+    A frame keeps all its columns, in its own order. A missing level becomes the likeliest one.
+    """
+    like = samples.origin
+    if fields.is_field(like):
+        return like.copy(deep=False, data=values.reshape(like.shape))
+    if not frames.is_frame(like):
+        return values
+    rows = values if values.ndim == 2 else values.reshape(len(values), -1)
+    if not frames.is_dask_frame(like):
+        return _filled(like, rows, samples.space)
+    import dask.dataframe
+
+    fill = dask.delayed(partial(_filled, space=samples.space))
+    parts = list(map(fill, like.to_delayed(), rows.to_delayed().ravel()))
+    return dask.dataframe.from_delayed(parts, divisions=like.divisions, verify_meta=False)
+
+
+def _filled(like: Any, rows: Array, space: Space) -> Any:
+    import narwhals.stable.v2 as nw
+
+    frame = frames.opened(like)
+    found = tuple(map(str, frame.columns))
+    if space.names in (None, found):  # The rows are the whole frame.
+        return frames.like_frame(rows, like, frame.columns)
+    is_encoded = None not in find(found, space.names or ())
+    owners = np.array(space.names if is_encoded else space.entry_columns)
+    columns, levels = list(dict.fromkeys(owners.tolist())), dict(space.categories)
+    changed = {}
+    for name, place in zip(columns, positions(found, columns, "X"), strict=True):
+        old, entries = frames.column(frame, place), rows[:, owners == name]
+        if name in levels:
+            changed[place] = _with_levels(old, levels[name], entries)
+        elif old.dtype.is_float() or old.null_count():
+            changed[place] = nw.new_series(old.name, entries[:, 0], backend=old.implementation)
+    if not frames.is_pandas(frame):
+        return frames.native(frame.with_columns(*changed.values()), like)
+    frame = frame.copy(deep=False)
+    for place, series in changed.items():
+        frame.isetitem(place, series.to_native().array)
+    return type(like).from_pandas(frame) if frames.is_arrow(like) else frame
+
+
+def _with_levels(old: Any, levels: Sequence[str], scores: Array) -> Any:
+    """Return a column of categories, with the level of the highest score for each sample."""
+    import narwhals.stable.v2 as nw
+
+    if (frames.coded(old).codes >= 0).all():
+        return old
+    present = {level_name(value): value for value in frames.distinct(old)}
+    is_text = all(isinstance(value, str) for value in present.values())
+    # A level that this column lacks takes the type of the others: text, a number or a boolean.
+    spelled = [
+        present[each] if each in present else each if is_text else json.loads(each.lower())
+        for each in levels
+    ]
+    cells = [spelled[best] for best in scores.argmax(axis=1)]
+    new = nw.new_series(old.name, cells, backend=old.implementation)
+    if old.dtype == nw.Enum and set(cells) <= set(old.dtype.categories):
+        return new.cast(old.dtype)
+    return new.cast(nw.Categorical) if old.dtype in (nw.Categorical, nw.Enum) else new

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,8 +90,47 @@ def join_parts(block: np.ndarray) -> np.ndarray:
     return block["real"] + 1j * block["imag"] if block.dtype.names else block
 
 
-def write(path: Path, output: Output) -> None:
-    with h5py.File(path, "w") as file:
-        array = file.create_dataset(KEY, output.stored_shape, output.dtype)
-        for region, slab in output.slabs():
+class Sink(io.FileIO):
+    """A new file for HDF5 to write to, which keeps a failure from it and raises that later.
+
+    HDF5 passes over some failed writes, as on a full disk, and crashes after others.
+    """
+
+    failure: OSError | None = None
+
+    def __init__(self, path: Path) -> None:
+        super().__init__(path, "w+")
+
+    def write(self, data: Any) -> int:
+        rest = whole = memoryview(data).cast("B")
+        try:
+            while rest:
+                rest = rest[super().write(rest) :]
+        except OSError as error:
+            self.failure = error
+        return len(whole)
+
+    def truncate(self, size: Any = None) -> int:
+        try:
+            super().truncate(size)
+        except OSError as error:
+            self.failure = error
+        return size
+
+    def check(self) -> None:
+        if self.failure is not None:
+            raise self.failure
+
+    def __exit__(self, *raised: Any) -> None:
+        self.close()
+        self.check()
+
+    def fill(self, array: Any, slabs: Iterable[tuple[Region, np.ndarray]]) -> None:
+        for region, slab in slabs:
             array[region] = slab
+            self.check()
+
+
+def write(path: Path, output: Output) -> None:
+    with Sink(path) as sink, h5py.File(sink, "w") as file:
+        sink.fill(file.create_dataset(KEY, output.stored_shape, output.dtype), output.slabs())

@@ -67,10 +67,10 @@ def write(path: Path, output: Output) -> None:
     is_complex = output.dtype.kind == "c"
     stored = np.dtype([("real", part), ("imag", part)] if is_complex else part)
     stored = np.dtype(np.uint8) if part.kind == "b" else stored
-    with h5py.File(path, "w", userblock_size=512) as file:
+    with hdf5.Sink(path) as sink, h5py.File(sink, "w", userblock_size=512) as file:
         array = file.create_dataset(KEY, output.stored_shape[::-1], stored)
         array.attrs["MATLAB_class"] = np.bytes_(_CLASS_NAMES[part.name])
-        for region, slab in output.slabs():
-            array[region[::-1]] = np.ascontiguousarray(slab.T).view(stored)
+        slabs = ((region[::-1], np.ascontiguousarray(x.T)) for region, x in output.slabs())
+        sink.fill(array, ((region, slab.view(stored)) for region, slab in slabs))
     with path.open("r+b") as file:
         file.write(_HEADER)

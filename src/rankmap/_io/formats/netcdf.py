@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from functools import partial
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
 import h5netcdf
+import h5py
 import numpy as np
 import xarray as xr
 
@@ -98,15 +100,19 @@ def write(path: Path, output: Output) -> None:
         attributes["grid_mapping"] = mapping
     if others := [str(name) for name in field.coords if name not in (*field.dims, mapping)]:
         attributes["coordinates"] = " ".join(others)
-    _surroundings(field).to_netcdf(path, engine="h5netcdf")
-    with h5netcdf.File(path, "a") as file:
+    labels = BytesIO()
+    _surroundings(field).to_netcdf(labels, engine="h5netcdf")
+    with h5netcdf.File(labels, "a") as file:
         for dimension in field.sizes.keys() - file.dimensions.keys():
             file.dimensions[dimension] = field.sizes[dimension]
         fill = np.nan if output.dtype.kind == "f" else None
         variable = file.create_variable(field.name, field.dims, output.dtype, fillvalue=fill)
         variable.attrs.update(attributes)
-        for region, slab in output.slabs():
-            variable[region] = slab
+    with hdf5.Sink(path) as sink:
+        sink.write(labels.getbuffer())
+        sink.check()
+        with h5py.File(sink, "r+") as file:
+            sink.fill(file[field.name], output.slabs())
 
 
 def _labels(output: Output) -> Any:

@@ -66,7 +66,8 @@ class Coding:
         if not self.has_alpha:
             return self.undo(fetch(region))
         box, channels = region[: len(shape) - 1], region[len(shape) - 1 :]
-        return self.undo(fetch((*box, slice(0, shape[-1]))))[(..., *channels)]
+        values = self.undo(fetch((*box, slice(0, shape[-1]))))
+        return values[..., channels[0]] if channels else values
 
 
 def _no_data(page: Any) -> Any:

@@ -25,7 +25,7 @@ from rankmap._maps.ranks import checked_rank, head_sums, rank_for_share
 from rankmap._maps.solution import Solution, materialised, truncated
 from rankmap._models.metadata import FitMetadata, Kind
 from rankmap._models.model_file import write_model
-from rankmap._models.summary import as_html, summarise
+from rankmap._models.summary import as_html, as_rows, summarise
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
@@ -340,4 +340,4 @@ class LowRankMap:
         return f"<{type(self).__name__}: {self.kind}, {shapes}, rank {self.rank}>"
 
     def _repr_html_(self) -> str:
-        return as_html(self.summary())
+        return as_html(as_rows(self.summary()))

@@ -49,10 +49,10 @@ def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
     return rows
 
 
-def as_html(summary: dict[str, Any]) -> str:
+def as_html(facts: list[tuple[str, str]]) -> str:
     cell = "style='text-align: left'"
     rows = (
         f"<tr><th {cell}>{escape(label)}</th><td {cell}>{escape(text)}</td></tr>"
-        for label, text in as_rows(summary)
+        for label, text in facts
     )
     return f"<table>{''.join(rows)}</table>"

@@ -1,0 +1,93 @@
+"""A whole local map: units, a first estimate, and stages."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import lcm
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._data.arrays import Array, Shape
+from rankmap._local.estimates import Deconvolution, FirstEstimate, Interpolation
+from rankmap._local.stage import Stage
+
+
+class Units(NamedTuple):
+    """A value v is worked on as ``(v − offset) / scale``, with an offset for each channel."""
+
+    offset: Array
+    scale: Array
+
+    def to_working(self, values: Array) -> Array:
+        # Subtracting in the values' own precision keeps small changes on a large offset.
+        precise = np.result_type(values.dtype, np.float32)
+        shifted = np.subtract(values, self.offset, dtype=precise, casting="same_kind")
+        shifted /= self.scale.astype(shifted.real.dtype)
+        return shifted.astype(np.complex64 if precise.kind == "c" else np.float32, copy=False)
+
+    def to_given(self, values: Array, dtype: np.dtype) -> Array:
+        result = values * self.scale.astype(dtype)
+        result += self.offset.astype(dtype)
+        return result
+
+
+def side_inputs(
+    start: FirstEstimate, observed: Array, first: Array, estimate: Array
+) -> list[Array]:
+    """Return what a stage sees beside the estimate, as differences from it."""
+    return [first - estimate] * (estimate is not first) + start.data_step(observed, estimate)
+
+
+@dataclass(frozen=True, eq=False)
+class Cascade:
+    inputs: Units
+    outputs: Units
+    start: FirstEstimate
+    stages: tuple[Stage, ...]
+    variances: Array
+    """The squared error to expect at each place of each of the last stage's experts."""
+
+    def refine(
+        self, observed: Array, with_variance: bool = False
+    ) -> tuple[Array, Array, Array | None]:
+        """Return the first estimate, the last one, and its variance, all in working units."""
+        first = estimate = self.start(observed)
+        variance = np.full_like(first, self.variances.mean()) if with_variance else None
+        for stage in self.stages:
+            others = side_inputs(self.start, observed, first, estimate)
+            is_needed = with_variance and stage is self.stages[-1]
+            estimate, variance = stage(estimate, others, self.variances if is_needed else None)
+        return first, estimate, variance
+
+    def __call__(self, observed: Array, dtype: np.dtype, with_bars: bool) -> list[Array]:
+        """Return the restored batch and, if asked, its error bars, from working units."""
+        _, estimate, variance = self.refine(observed, with_bars)
+        bars = [] if variance is None else [np.sqrt(variance) * self.outputs.scale.astype(dtype)]
+        return [self.outputs.to_given(estimate, dtype), *bars]
+
+    @property
+    def tiling(self) -> Tiling | None:
+        """How a sample may be cut into tiles, or None if every value depends on all of it."""
+        if not isinstance(self.start, Interpolation | Deconvolution):
+            return None
+        factors, grids = self.start.factors, [stage.grid for stage in self.stages]
+        periods, halos = [], []
+        for axis, reach in enumerate(self.start.reach(len(grids))):
+            period = lcm(factors[axis], *(grid.stride[axis] for grid in grids))
+            reach += sum(grid.patch[axis] - 1 for grid in grids)
+            periods.append(period // factors[axis])
+            halos.append(-(-reach // period) * periods[-1])
+        return Tiling(factors, tuple(periods), tuple(halos), self.start.periodic)
+
+
+class Tiling(NamedTuple):
+    """Lengths along each axis, in observed values."""
+
+    factors: Shape
+    """Outputs for each observed value."""
+    periods: Shape
+    """A shift by a multiple of this moves every stage's grid onto itself."""
+    halos: Shape
+    """No output depends on an observed value that is further away."""
+    periodic: bool

@@ -1,0 +1,179 @@
+"""Applying a cascade to samples of any size, in bounded memory."""
+
+from __future__ import annotations
+
+import threading
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from rankmap._data.arrays import Array, Shape
+from rankmap._data.memory import require_memory
+from rankmap._data.threads import reporter, thread_count
+from rankmap._local.cascade import Cascade
+from rankmap._local.likeness import Likeness, UnlikeInputWarning
+from rankmap._local.pieces import in_batches
+from rankmap._local.tiles import WORKING_VALUES, Tile, tiles_of
+from rankmap._local.workers import in_parallel
+from rankmap._models.local_problem import LocalProblem
+from rankmap._models.local_samples import Collection, finite
+
+_BYTES_PER_VALUE = 80
+
+
+def result_type(given: Any) -> np.dtype:
+    """Return double precision for inputs that single precision cannot hold."""
+    return np.empty(0, np.result_type(given, np.float32)).real.dtype
+
+
+@dataclass(frozen=True, eq=False)
+class Restorer:
+    """One call of ``predict``. Its results are lists: the values and, if asked for, their bars."""
+
+    problem: LocalProblem
+    cascade: Cascade
+    likeness: Likeness | None
+    with_bars: bool
+    _doubts: list[tuple[int, str]] = field(default_factory=list)
+
+    def restore(self, samples: Array, places: list[int]) -> list[Array]:
+        """Restore whole samples or tiles, which are from these places in the input."""
+        if samples.dtype.kind == "c" and not self.problem.is_fixed:
+            raise ValueError("the input is complex, but this map was fitted for real values.")
+        observed = self.cascade.inputs.to_working(self.problem.as_batch(samples, observed=True))
+        if self.likeness is not None and (found := self.likeness.difference(observed)):
+            self._doubts.append((places[found[0]], found[1]))
+        results = self.cascade(observed, result_type(samples.dtype), self.with_bars)
+        return [self.problem.as_samples(each) for each in results]
+
+    def warn(self, name: str | None = None) -> None:
+        if self._doubts:
+            place, difference = min(self._doubts)
+            warnings.warn(
+                f"{name or f'sample {place}'} has {difference}, so the result may be poor and its "
+                "error bars wrong. Check its units, or fit a map for such inputs.",
+                UnlikeInputWarning,
+                stacklevel=4,
+            )
+
+    def tiles_for(self, shape: Shape) -> list[Tile]:
+        """Return the tiles of a sample, or none if it is restored whole."""
+        tiling = self.cascade.tiling
+        if tiling is not None:
+            tiles = tiles_of(shape[: self.problem.axes], max(self.problem.channels, 1), tiling)
+            return tiles if len(tiles) > 1 else []
+        needed = _BYTES_PER_VALUE * prod(self.problem.output_shape(shape))
+        require_memory(needed, "restoring a sample that its operator keeps whole", "Use less.")
+        return []
+
+    def _restore_tile(self, tile: Tile, values: Array, place: int) -> list[Array]:
+        return [each[0][tile.keeps] for each in self.restore(values[None], [place])]
+
+    def tiled(
+        self, source: Any, name: str, place: int = 0
+    ) -> Iterator[tuple[tuple[slice, ...], list[Array]]]:
+        """Yield where each tile of one sample belongs, and its results, in row-major order."""
+        shape = tuple(source.shape)
+        lengths = self.problem.output_shape(shape, name)[: self.problem.axes]
+        if not (tiles := self.tiles_for(shape)):
+            results = self.restore(finite(source[...], name)[None], [place])
+            yield tuple(slice(0, n) for n in lengths), [each[0] for each in results]
+            return
+        per_value = prod(self.problem.factors) * max(self.problem.channels, 1)
+        largest = per_value * max(tile.size for tile in tiles)
+        together = max(1, min(thread_count(), WORKING_VALUES // largest))
+        for start in range(0, len(tiles), together):
+            wave = tiles[start : start + together]
+            # Only this thread reads, so the source need not be safe for others.
+            read = [(t, t.read(lambda where: finite(source[where], name, where))) for t in wave]
+            done = in_parallel(lambda job: self._restore_tile(*job, place), read)
+            for tile in wave:
+                yield tile.fills, done.pop(0)
+
+    def all(self, inputs: Collection) -> list[Any]:
+        """Return the results as arrays, or for a sequence of samples as lists."""
+        shapes, count = self.problem.output_shapes(inputs), 1 + self.with_bars
+        needed = 4 * count * sum(map(prod, shapes))
+        require_memory(needed, "the result", "Restore fewer at a time, or use predict_into.")
+        is_large = {shape: bool(self.tiles_for(shape)) for shape in set(inputs.shapes)}
+        results: list[Any] = [[None] * len(inputs) for _ in range(count)]
+        lock, is_made = threading.Lock(), False
+
+        def keep(index: int, where: Any, parts: list[Array]) -> None:
+            nonlocal is_made
+            for side, part in enumerate(parts):
+                if inputs.is_array and not is_made:
+                    results[side] = np.empty((len(inputs), *shapes[0]), part.dtype)
+                elif results[side][index] is None:
+                    results[side][index] = np.empty(shapes[index], part.dtype)
+                results[side][index][where] = part
+            is_made = True
+
+        with reporter.get()("Apply", len(inputs)) as advance:
+
+            def whole(places: list[int]) -> None:
+                with lock:
+                    samples = inputs.stack(places)
+                restored = self.restore(samples, places)
+                with lock:
+                    for index, *parts in zip(places, *restored, strict=True):
+                        keep(index, ..., parts)
+                advance(len(places))
+
+            batches = in_batches(inputs.shapes, prod(self.problem.factors))
+            in_parallel(whole, [each for each in batches if not is_large[inputs.shapes[each[0]]]])
+            for index, shape in enumerate(inputs.shapes):
+                if is_large[shape]:
+                    name = f"sample {index} of {inputs.label}"
+                    for where, parts in self.tiled(inputs.sample(index), name, index):
+                        keep(index, where, parts)
+                    advance(1)
+        return results
+
+    def _fresh(self) -> Restorer:
+        return Restorer(self.problem, self.cascade, self.likeness, self.with_bars)
+
+    def _chunk_task(self, samples: Any) -> Array:
+        restorer = self._fresh()
+        results = restorer.all(Collection.of(samples, "a chunk of X"))
+        restorer.warn("a sample")
+        return np.stack(results)
+
+    def _tile_task(self, tile: Tile, values: Any, place: int) -> Array:
+        restorer = self._fresh()
+        results = restorer._restore_tile(tile, finite(values, f"a tile of sample {place}"), place)
+        restorer.warn()
+        return np.stack(results)
+
+    def lazily(self, inputs: Collection) -> list[Any]:
+        """Return Dask arrays for a Dask array of samples."""
+        import dask
+        import dask.array as da
+
+        values, count = inputs.values, 1 + self.with_bars
+        shape, dtype = self.problem.output_shapes(inputs)[0], result_type(values.dtype)
+        shared = dask.delayed(self, traverse=False)  # One copy of the model serves every task.
+        if not (tiles := self.tiles_for(inputs.shapes[0])):
+            values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
+            chunks = [
+                da.from_delayed(shared._chunk_task(chunk), (count, length, *shape), dtype)
+                for chunk, length in zip(values.to_delayed().ravel(), values.chunks[0], strict=True)
+            ]
+            return list(da.concatenate(chunks, axis=1))
+
+        def joined(place: int, tiles: list[Tile], axis: int = 0) -> Any:
+            if axis == self.problem.axes:
+                (tile,) = tiles
+                window = tile.read(lambda where: values[(place, *where)])
+                task = shared._tile_task(dask.delayed(tile, traverse=False), window, place)
+                lengths = (part.stop - part.start for part in tile.fills)
+                return da.from_delayed(task, (count, *lengths, *shape[axis:]), dtype)
+            starts = sorted({tile.fills[axis].start for tile in tiles})
+            rows = ([t for t in tiles if t.fills[axis].start == start] for start in starts)
+            return da.concatenate([joined(place, row, axis + 1) for row in rows], axis=axis + 1)
+
+        return list(da.stack([joined(place, tiles) for place in range(len(inputs))], axis=1))

@@ -1,0 +1,201 @@
+"""Reading a local map's training pieces, and turning them into pairs in working units."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._data.arrays import Array, Shape
+from rankmap._data.memory import require_memory
+from rankmap._data.threads import reporter
+from rankmap._local.cascade import Units
+from rankmap._local.pieces import HELD_OUT_VALUES, Piece, choose_pieces, in_batches
+from rankmap._local.training import Pair, TrainingSet
+from rankmap._models.local_problem import LocalProblem
+from rankmap._models.local_samples import Collection
+
+ENOUGH_VALUES = 2**21
+"""Fewer clean values than this are observed several times over, with other noise."""
+MOST_REPEATS = 8
+_LEAST_SIDE = 32
+_BYTES_PER_VALUE = 48
+
+
+class Given(NamedTuple):
+    """A batch of pieces as they were read. Observations that are to be simulated are None."""
+
+    observed: Array | None
+    target: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Pieces:
+    problem: LocalProblem
+    training: list[Given]
+    held_out: list[Given]
+
+    @classmethod
+    def read(
+        cls,
+        problem: LocalProblem,
+        observed: Collection | None,
+        targets: Collection,
+        rng: np.random.Generator,
+    ) -> Pieces:
+        factors, per_place = problem.factors, prod(problem.factors) * max(problem.channels, 1)
+        shapes = _shared_lengths(problem, observed, targets)
+        kernel = getattr(problem.operator, "kernel", np.ones(1))
+        least_side = None if problem.is_fixed else max(_LEAST_SIDE, 5 * max(kernel.shape))
+        training, held_out = choose_pieces(shapes, per_place, least_side, rng)
+        pieces = sorted({*training, *held_out})
+        needed = _BYTES_PER_VALUE * per_place * sum(prod(piece.lengths) for piece in pieces)
+        require_memory(needed, "fitting a local map", "Use fewer or smaller samples.")
+
+        sides: list[dict[Piece, Array]] = [{}, {}]
+        with reporter.get()("Read", len({piece.sample for piece in pieces})) as advance:
+            for index, group in groupby(pieces, lambda piece: piece.sample):
+                parts = list(group)
+                sides[1] |= _cut(targets, index, parts, factors)
+                if observed is not None:
+                    ones = () if problem.is_fixed else (1,) * problem.axes
+                    sides[0] |= _cut(observed, index, parts, ones)
+                advance(1)
+
+        def batches(chosen: list[Piece]) -> list[Given]:
+            result = []
+            for places in in_batches([piece.lengths for piece in chosen], per_place):
+                seen, wanted = ([side.pop(chosen[i]) for i in places if side] for side in sides)
+                given = problem.as_batch(np.stack(seen), observed=True) if seen else None
+                result.append(Given(given, problem.as_batch(np.stack(wanted))))
+            return [result[i] for i in rng.permutation(len(result))]
+
+        found = batches(training)
+        _require_real(problem, found[0])
+        if held_out:
+            return cls(problem, found, batches(held_out))
+        if observed is not None:
+            raise ValueError("one pair leaves none to hold out. Give at least two.")
+        # A lone sample that cannot be cut is judged by its mirror image.
+        return cls(
+            problem,
+            found,
+            [Given(None, np.flip(found[0].target, tuple(range(1, problem.axes + 1))))],
+        )
+
+    @property
+    def values(self) -> int:
+        return sum(batch.target.size for batch in self.training)
+
+    def peak(self) -> float:
+        """Return the peak of a PSNR: the largest value of the bits in use, or else the range."""
+        targets = [batch.target for batch in (*self.training, *self.held_out)]
+        low, high = min(float(t.min()) for t in targets), max(float(t.max()) for t in targets)
+        if all(target.dtype.kind == "u" and target.itemsize <= 2 for target in targets):
+            return float(max(np.iinfo(target.dtype).max for target in targets))
+        return high - low or abs(high) or 1.0
+
+    def units(self, rng: np.random.Generator) -> tuple[Units, Units]:
+        """Return those of the inputs and the outputs, in which the targets have a spread of 1."""
+        problem, some = self.problem, [*self.training[:8], *self.held_out]
+        targets = np.concatenate([b.target.reshape(-1, b.target.shape[-1])[::3] for b in some])
+        mean = targets.mean(axis=0, dtype=float)
+        # Constant targets have no spread, and then the observations' noise gives the scale.
+        seen = self._observed(some[0], rng)
+        spread = np.sqrt(np.mean((targets - mean) ** 2))
+        spread = spread if spread > 1e-12 * abs(mean).max() else seen.std() or 1.0
+        scale = np.full(len(mean), spread)
+        if problem.is_fixed:
+            return Units(np.zeros(1), scale[:1]), Units(0 * mean, scale)
+        kernel = getattr(problem.operator, "kernel", None)
+        if kernel is not None:  # The operator must hold between the working values too.
+            mean = mean * (getattr(problem.operator, "mode", None) != "constant")
+            return Units(mean * kernel.sum(), scale), Units(mean, scale)
+        outputs = Units(mean, scale)
+        if problem.operator is None and problem.noise is not None:
+            return outputs, outputs
+        pairs = [(self._observed(batch, rng), batch.target) for batch in some]
+        return _matched_units(pairs, outputs, problem.factors), outputs
+
+    def _observed(self, batch: Given, rng: np.random.Generator) -> Array:
+        return (
+            self.problem.simulate(batch.target, rng) if batch.observed is None else batch.observed
+        )
+
+    def training_set(self, inputs: Units, outputs: Units, rng: np.random.Generator) -> TrainingSet:
+        is_simulated = self.problem.noise is not None
+
+        def pair(batch: Given, rng: np.random.Generator) -> Pair:
+            return inputs.to_working(self._observed(batch, rng)), outputs.to_working(batch.target)
+
+        def repeated(batches: list[Given], enough: int) -> list[Given]:
+            values = sum(batch.target.size for batch in batches)
+            times = min(max(enough // values, 1), MOST_REPEATS) if is_simulated else 1
+            return batches * times
+
+        def draws() -> Sequence[Callable[[], Pair]]:
+            return list(map(partial(partial, pair), training, rng.spawn(len(training))))
+
+        training = repeated(self.training, ENOUGH_VALUES)
+        held_out = [pair(batch, rng) for batch in repeated(self.held_out, HELD_OUT_VALUES // 4)]
+        samples = sum(len(batch.target) for batch in training)
+        return TrainingSet(draws, self.values, samples, held_out, not is_simulated)
+
+
+def _shared_lengths(
+    problem: LocalProblem, observed: Collection | None, targets: Collection
+) -> list[Shape]:
+    """Return the observed lengths of the part of each sample that both sides have."""
+    lengths = np.array([shape[: problem.axes] for shape in targets.shapes]) // problem.factors
+    if observed is not None and not problem.is_fixed:
+        lengths = np.minimum(lengths, [shape[: problem.axes] for shape in observed.shapes])
+    return list(map(tuple, lengths.tolist()))
+
+
+def _cut(side: Collection, index: int, pieces: list[Piece], factors: Shape) -> dict[Piece, Array]:
+    """Return copies of some pieces of a sample. With no factors, each is the whole sample."""
+    sample = side.sample(index)
+    places = [piece.slices(factors) if factors else () for piece in pieces]
+    parts = (side.checked(sample[where or ...], index, where).copy() for where in places)
+    return dict(zip(pieces, parts, strict=True))
+
+
+def _require_real(problem: LocalProblem, batch: Given) -> None:
+    if any(side is not None and side.dtype.kind == "c" for side in batch[problem.is_fixed :]):
+        raise ValueError(
+            "a local map restores real values. Put the real and imaginary parts on a last axis, "
+            "as two channels, or take the magnitude."
+        )
+
+
+def _block_means(batch: Array, block: Shape) -> Array:
+    counts = [length // side for length, side in zip(batch.shape[1:], block, strict=False)]
+    split = [n for pair in zip(counts, block, strict=True) for n in pair]
+    whole = batch[:, *(slice(n * side) for n, side in zip(counts, block, strict=True))]
+    means = whole.reshape(len(batch), *split, -1).mean(tuple(range(2, len(split) + 1, 2)), float)
+    return means.reshape(-1, batch.shape[-1])
+
+
+def _matched_units(pairs: Sequence[Pair], outputs: Units, factors: Shape) -> Units:
+    """Return units that put inputs on their targets' scale, as for a shorter exposure."""
+    side = round(64 ** (1 / len(factors)))  # Means of this many values have little noise.
+    blocks = [tuple(min(side, n) for n in seen.shape[1:-1]) for seen, _ in pairs]
+    seen = np.concatenate([_block_means(pair[0], b) for pair, b in zip(pairs, blocks, strict=True)])
+    larger = (tuple(np.multiply(block, factors).tolist()) for block in blocks)
+    wanted = np.concatenate(
+        [_block_means(pair[1], b) for pair, b in zip(pairs, larger, strict=True)]
+    )
+    given, centred = seen - seen.mean(axis=0), wanted - wanted.mean(axis=0)
+    cross = (given * centred).mean(axis=0)
+    gain = np.divide(cross, centred.var(axis=0), out=np.ones_like(cross), where=cross != 0)
+    offset = seen.mean(axis=0) + gain * (outputs.offset - wanted.mean(axis=0))
+    matched = Units(offset, gain * outputs.scale)
+    errors = [
+        np.mean((u.to_working(seen) - outputs.to_working(wanted)) ** 2) for u in (matched, outputs)
+    ]
+    return matched if errors[0] < errors[1] / 2 else outputs

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,13 +54,15 @@ class Output:
             source = (np.concatenate(list(strips))[None] for _, strips in self.images())
         return _runs(source, self.shape, self.dtype)
 
-    def images(self) -> Iterator[tuple[Shape, Iterable[np.ndarray]]]:
-        """Yield each sample's shape and its strips."""
+    def images(
+        self, convert: Callable[[np.ndarray], np.ndarray] = np.asarray
+    ) -> Iterator[tuple[Shape, Iterable[np.ndarray]]]:
+        """Yield each sample's shape and its strips, after ``convert`` of their values."""
         if self.shapes is None:
-            yield from ((image.shape, [image]) for _, block in self.blocks() for image in block)
+            yield from ((x.shape, [x]) for _, block in self.blocks() for x in convert(block))
             return
         for shape, strips in zip(self.shapes, self.source, strict=True):
-            yield shape, (strip for _, strip in _runs(strips, shape, self.dtype))
+            yield shape, (convert(strip) for _, strip in _runs(strips, shape, self.dtype))
 
     def slabs(self) -> Iterator[tuple[Region, np.ndarray]]:
         """Yield each piece as it is stored, after its region in an array of ``stored_shape``."""

@@ -160,10 +160,10 @@ def write(path: Path, output: Output) -> None:
         raise Refusal("a file has that name. Choose another for the folder.")
     rounding = pixels.Rounding(pixels.bit_depth(output))
     with filling(path) as scratch:
-        for name, (shape, strips) in zip(file_names(output), output.images(), strict=True):
+        for name, (shape, strips) in zip(file_names(output), output.images(rounding), strict=True):
             file = scratch / name
             if "/" in name:
                 file.parent.mkdir(parents=True, exist_ok=True)
             shape = pixels.image_shape(shape)
-            _module_for(file).save(file, shape, rounding.dtype, map(rounding, strips))
+            _module_for(file).save(file, shape, rounding.dtype, strips)
         rounding.require_faithful()

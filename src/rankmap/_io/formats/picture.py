@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 from typing import Any
+from zlib import crc32
 
 import numpy as np
 from PIL import ExifTags, Image
@@ -19,6 +21,9 @@ from rankmap._io.lazy import require_room
 from rankmap._io.output import Output
 
 _GREY_MODES = ("1", "L", "LA")
+_PNG_START, _PNG_END = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", b"\0\0\0\0IEND\xaeB`\x82"
+_PLAIN_MODES = {bytes([8, 0, 0, 0, 0]): "L", bytes([8, 2, 0, 0, 0]): "RGB"}  # Not interlaced.
+_SMALL_PIXELS = 2**16
 _SIGNS_OF_EXIF = (b"eXIf", b"type exif", b"adobe.xmp")
 
 
@@ -29,6 +34,8 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
 
 def load(path: Path) -> np.ndarray:
     encoded = path.read_bytes()
+    if (thumbnail := _small_plain_png(encoded)) is not None:
+        return thumbnail
     image, orientation = _open(encoded)
     require_room((*image.size, 4), np.uint16)
     array = _deep_png(encoded) if _is_deep_png(encoded) else _decode(image)
@@ -43,6 +50,17 @@ def survey(path: Path) -> tuple[Shape, np.dtype[Any]]:
         return (array := load(path)).shape, array.dtype
     size = image.size if orientation in pixels.SIDEWAYS else image.size[::-1]
     return size if image.mode in _GREY_MODES else (*size, 3), np.dtype(np.uint8)
+
+
+def _small_plain_png(encoded: bytes) -> np.ndarray | None:
+    """Decode a PNG that holds pixels alone. Opening a small one takes longer than decoding it."""
+    if not encoded.startswith(_PNG_START) or (mode := _PLAIN_MODES.get(encoded[24:29])) is None:
+        return None
+    width, height, checksum, length, chunk = struct.unpack_from(">II5xII4s", encoded, 16)
+    is_plain = chunk == b"IDAT" and encoded[45 + length :] == _PNG_END
+    if not is_plain or width * height > _SMALL_PIXELS or checksum != crc32(encoded[12:29]):
+        return None
+    return np.array(Image.frombytes(mode, (width, height), encoded[41 : 41 + length], "zip", mode))
 
 
 def _open(encoded: bytes) -> tuple[Image.Image, int]:
@@ -105,6 +123,6 @@ def write(path: Path, output: Output) -> None:
     if output.shape[0] != 1:
         raise Refusal(f"it holds one image, not {output.shape[0]}. Name a folder or a .tif stack.")
     rounding = pixels.Rounding(pixels.bit_depth(output))
-    strips = (rounding(strip) for _, image in output.images() for strip in image)
+    strips = (strip for _, image in output.images(rounding) for strip in image)
     save(path, pixels.image_shape(output.shape[1:]), rounding.dtype, strips)
     rounding.require_faithful()

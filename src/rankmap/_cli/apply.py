@@ -17,13 +17,14 @@ from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.options import Reading
 from rankmap._cli.sources import open_for, spans, width_of
 from rankmap._data.arrays import Array, Shape, to_numpy
-from rankmap._data.samples import Names, Samples
+from rankmap._data.samples import Samples
 from rankmap._data.shapes import describe
+from rankmap._data.space import Space
 from rankmap._data.threads import reporter
 from rankmap._io.ahead import map_ahead
 from rankmap._io.dataset import Dataset
 from rankmap._io.write import require_format, write_data
-from rankmap._models import LearnedOperator
+from rankmap._models import LearnedOperator, LowRankMap
 
 _BLOCK_VALUES = 2**21
 
@@ -39,18 +40,31 @@ def apply_model(
     device: str | None,
 ) -> None:
     require_apart([output, std, novelty], [model_file, source])
-    model, move = load_model(model_file).with_rank(rank), mover(device)
+    model = load_model(model_file)
+    if not isinstance(model, LowRankMap):
+        from rankmap._cli.local_apply import apply_local
+
+        for option, value in ("--rank", rank), ("--novelty", novelty), ("--device", device):
+            if value is not None:
+                raise ValueError(
+                    f"{model_file} is a local map, which has no {option}. Leave it out."
+                )
+        apply_local(model, source, output, std, reading)
+        return
+    model, move = model.with_rank(rank), mover(device)
     data = open_for(model._metadata.inputs, source, reading, model._metadata.samples)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
-    keeps_columns = model.kind in ("autoencoder", "denoiser")
-    columns = model.output_names or (data.columns if keeps_columns else None)
-    _write_mapped(output, model.predict, data, columns, "Apply", move)
+    space = model._metadata.outputs
+    if model.kind in ("autoencoder", "denoiser") and not space.is_labelled:
+        space = space._replace(names=data.columns)
+    _write_mapped(output, model.predict, data, space, "Apply", move)
     if std is not None:
-        bars = model.std
-        _write_mapped(std, lambda x: np.broadcast_to(bars, (len(x), *bars.shape)), data, columns)
+        _write_mapped(
+            std, lambda x: model.predict(x, return_std=True)[1], data, space, "Error bars", move
+        )
     if novelty is not None:
-        _write_mapped(novelty, model.novelty, data, ("novelty",), "Novelty", move)
+        _write_mapped(novelty, model.novelty, data, Space((), ("novelty",)), "Novelty", move)
 
 
 def solve_model(
@@ -72,9 +86,11 @@ def solve_model(
     data = open_for(model._metadata.outputs, source, reading)
     _require_formats(data, (output, model.input_shape), (outside_span, ()))
     solve = partial(model.solve, noise=noise, rank=rank)
-    _write_mapped(output, solve, data, model.input_names, "Solve")
+    _write_mapped(output, solve, data, model._metadata.inputs, "Solve")
     if outside_span is not None:
-        _write_mapped(outside_span, model.outside_span, data, ("outside_span",), "Project")
+        _write_mapped(
+            outside_span, model.outside_span, data, Space((), ("outside_span",)), "Project"
+        )
 
 
 def _require_formats(data: Dataset, *outputs: tuple[str | None, Shape]) -> None:
@@ -88,8 +104,8 @@ def _write_mapped(
     output: str,
     function: Callable[[Samples], Any],
     data: Dataset,
-    columns: Names,
-    task: str = "Write",
+    space: Space,
+    task: str,
     move: Callable[[Array], Any] = np.asarray,
 ) -> None:
     """Write ``function`` of every sample. Reading, arithmetic and writing overlap."""
@@ -115,7 +131,8 @@ def _write_mapped(
                 counted(results),
                 shape=shape,
                 dtype=first.dtype,
-                columns=columns,
+                columns=space.names,
+                field=space.field(),
                 like=data,
                 samples_last=data.samples_last,
             )

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from rankmap._cli.order import is_matlab
+from rankmap._cli.order import is_image, is_matlab
 from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
 from rankmap._models import LowRankMap
@@ -43,7 +43,7 @@ def warn_of_tiny_noise(noise: Any, data: Dataset) -> None:
     """Catch a noise level that was meant for images scaled to [0, 1]."""
     dtype = data.values.dtype
     is_tiny = isinstance(noise, float) and 0 < noise < _ROUNDING_NOISE
-    if is_tiny and dtype in (np.uint8, np.uint16) and data.values[:16].max() > 1:
+    if is_tiny and dtype in (np.uint8, np.uint16) and np.max(data.values[0][:512]) > 1:
         top = np.iinfo(dtype).max
         warnings.warn(
             f"--noise {noise:g} is less than the error of rounding to whole numbers, and "
@@ -51,6 +51,20 @@ def warn_of_tiny_noise(noise: Any, data: Dataset) -> None:
             f"give --noise {noise * top:g}.",
             stacklevel=1,
         )
+
+
+def local_map_advice(kind: str, sides: Sequence[Dataset], least_pixels: int = 128**2) -> str:
+    """Return advice for a whole-image fit that a local map could do, or else nothing."""
+    given, wanted = (side.values.shape[1:] for side in (sides[0], sides[-1]))
+    restores = (
+        kind in ("denoiser", "inverse", "regression") and is_image(given) and is_image(wanted)
+    )
+    if not restores or math.prod(n for n in wanted if n > 4) <= least_pixels:
+        return ""
+    return (
+        f"For images of {describe(wanted)}, try 'rankmap fit local': it is usually more accurate, "
+        "needs little memory, and takes any size."
+    )
 
 
 def warn_of_stacking(sides: Iterable[Dataset]) -> None:

@@ -27,6 +27,51 @@ def _fit(*arguments: Any, **parameters: Any) -> None:
     fit_and_save(*arguments, **parameters)
 
 
+@fit.command(sort_key=-1)
+def local(
+    data: Annotated[str, o.data("Clean samples; or with CLEAN, what was observed.")],
+    clean: Annotated[
+        str | None, o.data("The target of each observation. It may be noisy too.")
+    ] = None,
+    /,
+    *,
+    output: o.ModelOutput,
+    noise: Annotated[Setting | None, o.setting(o.LOCAL_NOISE, "S")] = None,
+    operator: Annotated[str | None, o.OPERATOR] = None,
+    patch: Annotated[
+        Setting, o.setting("A patch's length, or one for each axis, as in 3/8/8.", "N")
+    ] = "auto",
+    experts: Annotated[
+        Setting, o.setting("The kinds of patch, each with its own map.", "N")
+    ] = "auto",
+    stages: Annotated[Setting, o.setting("How many times the estimate is refined.", "N")] = "auto",
+    rank: Annotated[Setting | None, o.setting("A limit on each expert's rank.", "R")] = None,
+    channels: Annotated[
+        o.Switch, Parameter(help="Whether a sample's last axis holds channels.")
+    ] = "auto",
+    random_state: Annotated[int, Parameter(metavar="N", help="The seed.")] = 0,
+    axes: Annotated[
+        int | None,
+        Parameter(
+            metavar="N",
+            help="The axes of one sample, channels included. Give it if the file is one sample: "
+            "2 for a grey image, or 3 for a z-stack.",
+        ),
+    ] = None,
+    reading: Reading = PLAIN_READING,
+) -> None:
+    """Restore photographs, volumes or signals of any size, patch by patch."""
+    from rankmap._cli.local_fit import fit_and_save
+
+    known = {
+        "noise": noise,
+        "operator": operator,
+        "channels": None if channels == "auto" else o.ANSWERS[channels],
+    }
+    design = {"patch": patch, "experts": experts, "stages": stages, "rank": rank}
+    fit_and_save(data, clean, output, reading, axes, random_state=random_state, **known, **design)
+
+
 @fit.command(sort_key=0)
 def autoencoder(
     data: o.Clean,

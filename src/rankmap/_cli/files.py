@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rankmap._io import container, formats
 from rankmap._io.atomic import require_writable
@@ -11,6 +12,9 @@ from rankmap._io.guard import first_input
 from rankmap._io.read import exists, locate
 from rankmap._models import LowRankMap, model_in
 from rankmap._models.moments import Moments
+
+if TYPE_CHECKING:
+    from rankmap._models.local_model import LocalModel
 
 Name = str | Path
 
@@ -24,7 +28,7 @@ def is_saved(name: Name) -> bool:
         return path.suffix == ".safetensors" or file.read(9)[8:] == b"{"
 
 
-def load_saved(name: Name) -> LowRankMap | Moments:
+def load_saved(name: Name) -> LowRankMap | LocalModel | Moments:
     if Path(name).exists() and formats.kind_of(Path(name)) is not None:
         raise ValueError(
             f"{name} is data, where a model or statistics file belongs. Check the order of the "
@@ -35,7 +39,7 @@ def load_saved(name: Name) -> LowRankMap | Moments:
     return parse(name, header, arrays)
 
 
-def load_model(name: Name) -> LowRankMap:
+def load_model(name: Name) -> LowRankMap | LocalModel:
     if isinstance(saved := load_saved(name), Moments):
         raise ValueError(f"{name} holds statistics, not a model. Make one with 'rankmap fit'.")
     return saved

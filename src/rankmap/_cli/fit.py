@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from rankmap._cli.cautions import warn_of_tiny_noise
+from rankmap._cli.cautions import local_map_advice, warn_of_tiny_noise
 from rankmap._cli.files import is_saved, load_statistics, require_savable
 from rankmap._cli.info import print_summary
 from rankmap._cli.options import PLAIN_GATHERING, Gathering
@@ -33,41 +33,51 @@ def fit_and_save(
             "observations. Give its standard deviation in their units, as in --noise 0.1."
         )
 
-    training = None
-    if is_saved(inputs):
-        if (
-            targets
-            or groups
-            or time_series
-            or given.get("cv")
-            or replace(reading, flat_order=None) != PLAIN_GATHERING
-        ):
-            raise ValueError(
-                f"{inputs} holds statistics, so there are no samples to read, pair or split. "
-                "Give TARGETS and the options on reading to 'rankmap stats', and leave out --cv."
-            )
-        moments = _statistics_for(kind, inputs)
-        sides = [Side(space) for space in moments._directions[0].spaces]
-        fit = fitting.fit(kind, moments, **parameters_of(given, sides, reading.flat_order))
-    else:
+    if not is_saved(inputs):
         if kind in PAIRED and targets is None:
             raise ValueError(
                 f"this fit learns from pairs. Name the targets after {inputs}: a file, or columns."
             )
         training = Training.open(inputs, targets, reading)
-        sides = [Side(data.space, data.path) for data in training.sides]
-        warn_of_tiny_noise(given.get("noise"), training.sides[0])
-        folds = folds_of(given.get("cv"), groups, time_series, training.sides[0])
-        parameters = parameters_of(given, sides, reading.flat_order)
-        if "operator" in given:
-            _require_axis(parameters["operator"].shape[1], training.sides[0])
-        fit = training.fit(kind, **parameters | folds)
+        given |= folds_of(given.get("cv"), groups, time_series, training.sides[0])
+        _fit_samples(kind, training, given, output)
+        training.print_reading(groups)
+        if advice := local_map_advice(kind, training.sides):
+            print(advice)
+    elif targets or groups or time_series or given.get("cv") or _reads_samples(reading):
+        raise ValueError(
+            f"{inputs} holds statistics, so there are no samples to read, pair or split. "
+            "Give TARGETS and the options on reading to 'rankmap stats', and leave out --cv."
+        )
+    else:
+        moments = _statistics_for(kind, inputs)
+        sides = [Side(space) for space in moments._directions[0].spaces]
+        _save(fitting.fit(kind, moments, **parameters_of(given, sides, reading.flat_order)), output)
+    print(f"Wrote {output} in {time.perf_counter() - start:.2f} s.")
 
+
+def _fit_samples(kind: Kind, training: Training, given: dict[str, Any], output: Path) -> None:
+    warn_of_tiny_noise(given.get("noise"), training.sides[0])
+    sides = [Side(data.space, data.path) for data in training.sides]
+    parameters = parameters_of(given, sides, training.reading.flat_order)
+    if "operator" in given:
+        _require_axis(parameters["operator"].shape[1], training.sides[0])
+    try:
+        _save(training.fit(kind, **parameters), output)
+    except MemoryError as error:
+        advice = local_map_advice(kind, training.sides, least_pixels=0)
+        if not advice or "LocalMap" in str(error):
+            raise
+        raise MemoryError(f"{error} {advice}") from error
+
+
+def _save(fit: fitting.Fit, output: Path) -> None:
     fit.map.save(output)
     print_summary(fit.map)
-    if training is not None:
-        training.print_reading(groups)
-    print(f"Wrote {output} in {time.perf_counter() - start:.2f} s.")
+
+
+def _reads_samples(reading: Gathering) -> bool:
+    return replace(reading, flat_order=None) != PLAIN_GATHERING
 
 
 def _statistics_for(kind: Kind, source: str) -> Moments:

@@ -6,7 +6,7 @@ import json
 import math
 from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rankmap._cli.files import load_saved
 from rankmap._data.shapes import describe
@@ -15,6 +15,9 @@ from rankmap._models import LowRankMap
 from rankmap._models.metadata import PAIRED
 from rankmap._models.moments import Moments
 from rankmap._models.summary import as_rows
+
+if TYPE_CHECKING:
+    from rankmap._models.local_model import LocalModel
 
 _SHOWN_VALUES = 5
 _SHOWN_NAMES = 16
@@ -28,7 +31,10 @@ def describe_file(path: Path, *, as_json: bool) -> None:
         print_summary(saved)
 
 
-def print_summary(saved: LowRankMap | Moments) -> None:
+def print_summary(saved: LowRankMap | LocalModel | Moments) -> None:
+    if not isinstance(saved, LowRankMap | Moments):
+        print_rows(saved.rows())
+        return
     facts = _facts(saved)
     rows = _statistics_rows(facts) if isinstance(saved, Moments) else as_rows(facts)
     if facts.get("kind") == "operator":
@@ -76,7 +82,7 @@ def print_rows(rows: Sequence[tuple[str, str]]) -> None:
         print(f"{label:{width}}  {text}")
 
 
-def _facts(saved: LowRankMap | Moments) -> dict[str, Any]:
+def _facts(saved: LowRankMap | LocalModel | Moments) -> dict[str, Any]:
     if isinstance(saved, Moments):
         inputs, *targets = saved._directions[0].spaces
         return {
@@ -87,6 +93,8 @@ def _facts(saved: LowRankMap | Moments) -> dict[str, Any]:
             "input_names": inputs.columns,
             "output_names": targets[0].columns if targets else None,
         }
+    if not isinstance(saved, LowRankMap):
+        return {"content": "model", **saved.summary()}
     return {
         "content": "model",
         **saved.summary(),

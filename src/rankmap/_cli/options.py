@@ -32,6 +32,8 @@ def output(help_: str) -> Parameter:
 
 
 Setting = int | float | str
+Switch = Literal["auto", "yes", "no"]
+ANSWERS: dict[str, Any] = {"auto": "auto", "yes": True, "no": False}
 
 Clean = Annotated[str, data("Clean samples, or a statistics file.")]
 Inputs = Annotated[str, data("The inputs, or a statistics file of pairs.")]
@@ -56,17 +58,20 @@ Affine = Annotated[
 ]
 Alpha = Annotated[Setting, setting("The ridge penalty: 0 for plain least squares.", "A")]
 Shrinkage = Annotated[Setting, setting("The weight of the smooth prior, from 0 to 1.", "W")]
-Operator = Annotated[
-    str,
-    Parameter(
-        metavar="OP",
-        help="A file that holds a matrix, or one of blur:sigma=1,size=5  downsample:factor=2  "
-        "convolution:kernel=psf.tif  mask:keep=mask.png  fourier:keep=0.25  radon:angles=36",
-    ),
-]
+OPERATOR = Parameter(
+    metavar="OP",
+    help="A file that holds a matrix, or one of blur:sigma=1,size=5  downsample:factor=2  "
+    "convolution:kernel=psf.tif  mask:keep=mask.png  fourier:keep=0.25  radon:angles=36",
+)
+Operator = Annotated[str, OPERATOR]
+LOCAL_NOISE = (
+    "The standard deviation of the noise, in the data's units (0 to 255 for 8-bit images), "
+    "or poisson:gain=2,sigma=3 for photon counts."
+)
 NOISE = (
     "The standard deviation of the noise, in the data's units (0 to 255 for 8-bit images); "
-    "a file with one for each entry; or a statistics file of noise alone."
+    "poisson:gain=2,sigma=3 for photon counts; a file with a deviation for each entry; "
+    "or a statistics file of noise alone."
 )
 
 Order = Literal["rows", "columns"] | None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,8 +19,10 @@ from rankmap._data.shapes import some
 from rankmap._data.space import Space
 from rankmap._io.dataset import Dataset
 from rankmap._io.read import exists, locate, open_data, open_matrix, read
+from rankmap._maps.noise import PoissonNoise
 
 _PER_ENTRY = ("noise", "image_weights", "data_weights")
+_POISSON = re.compile(r"\s*poisson\s*(?::(.*))?", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ def _names_a_file(name: str, value: Any) -> bool:
                 f"--operator {value} is neither a file nor a short form such as blur:sigma=1."
             )
         return not is_short_form(value)
-    if name not in _PER_ENTRY or value == "auto":
+    if name not in _PER_ENTRY or value == "auto" or (name == "noise" and _POISSON.fullmatch(value)):
         return False
     if not exists(value):
         option = name.replace("_", "-")
@@ -61,13 +64,29 @@ def parameters_of(given: dict[str, Any], sides: list[Side], order: Order) -> dic
     parameters, observed = dict(given), sides[0]
     if "operator" in given:
         parameters["operator"], observed = operator_of(given["operator"], sides[0], order)
-    for name, side in zip(_PER_ENTRY, (observed, sides[0], sides[-1]), strict=True):
-        if _names_a_file(name, source := given.get(name, 0)):
-            is_statistics = name == "noise" and is_saved(source)
-            parameters[name] = (
-                load_statistics(source) if is_statistics else _per_entry(source, side, order)
-            )
+    if "noise" in given:
+        parameters["noise"] = noise_of(given["noise"], observed, order)
+    for name, side in ("image_weights", sides[0]), ("data_weights", sides[-1]):
+        if _names_a_file(name, given.get(name)):
+            parameters[name] = _per_entry(given[name], side, order)
     return parameters
+
+
+def noise_of(value: Any, observed: Side, order: Order) -> Any:
+    """Return the noise that ``--noise`` names."""
+    if _names_a_file("noise", value):
+        return load_statistics(value) if is_saved(value) else _per_entry(value, observed, order)
+    if not (found := _POISSON.fullmatch(str(value))):
+        return value
+    settings = [part.partition("=") for part in (found[1] or "").split(",") if part.strip()]
+    try:
+        numbers = {key.strip().lower(): float(number) for key, _, number in settings}
+        return PoissonNoise(**{"gain": 1.0} | numbers)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"cannot use --noise {value}. Write poisson:gain=2,sigma=3, with numbers of zero or "
+            "more: what one count adds to a value, and the deviation of the read noise."
+        ) from None
 
 
 def operator_of(text: str, samples: Side, order: Order, **options: Any) -> tuple[Any, Side]:

@@ -128,6 +128,16 @@ def test_a_damaged_image_is_named(tmp_path, grey):
         rankmap.read(tmp_path)
 
 
+@pytest.mark.parametrize("place", [17, 26, 45])
+def test_a_changed_byte_in_a_small_png_is_noticed(tmp_path, grey, place):
+    Image.fromarray(grey).save(path := tmp_path / "a.png")
+    content = bytearray(path.read_bytes())
+    content[place] ^= 1
+    path.write_bytes(content)
+    with pytest.raises(ValueError, match="damaged"):
+        rankmap.read(path)
+
+
 def test_subfolders_need_a_glob(tmp_path, grey):
     for name in ("cats", "dogs", ".cache"):
         (tmp_path / name).mkdir()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -17,6 +18,9 @@ if TYPE_CHECKING:
     from rankmap._models.local_model import LocalModel
 
 Name = str | Path
+
+# It logs the damage that our own error names, and Python would print that too.
+logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 def is_saved(name: Name) -> bool:

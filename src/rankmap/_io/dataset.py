@@ -162,6 +162,7 @@ class Dataset:
         first = alignment(field[:1])
         shape, fetch = (len(field), *first.shape[1:]), partial(_aligned, alignment, data.values)
         field = fields.like_field(np.broadcast_to(np.nan, shape), field, Grid.of(first))
+        field.encoding = self.field.encoding
         return replace(data, values=LazyArray(shape, data.values.dtype, fetch), field=field)
 
 

@@ -44,7 +44,8 @@ def kind_of(path: Path) -> str | None:
 
 
 def is_zarr(path: Path) -> bool:
-    return any((path / name).exists() for name in ("zarr.json", ".zarray", ".zgroup"))
+    marks = (path / name for name in ("zarr.json", ".zarray", ".zgroup"))
+    return path.is_dir() and any(map(Path.exists, marks))
 
 
 def parquet_in(folder: Path) -> Iterator[Path]:

@@ -13,7 +13,7 @@ from rankmap._io.formats import packing
 from rankmap._io.lazy import LazyArray, samples_first
 
 SURROUNDINGS = "rankmap_surroundings"
-"""In a field's encoding: its file's own attributes, and the bounds of its coordinates."""
+"""In a field's encoding: its file less the fields, with attributes and the bounds of cells."""
 
 
 def open_zarr(path: Path, group: str) -> Any:
@@ -48,12 +48,8 @@ def as_dataset(
     placeholder = np.broadcast_to(np.zeros((), values.dtype), values.shape)
     coordinates = variable.coords.to_dataset().load().coords
     field = xr.DataArray(placeholder, coordinates, variable.dims, name, attributes)
-    bounds = [each.encoding["bounds"] for each in coordinates.values() if "bounds" in each.encoding]
-    surroundings = xr.Dataset(
-        {key: group[key].variable.load() for key in bounds}, None, group.attrs
-    )
     field = field.transpose(variable.dims[-1], ...) if samples_last else field
-    field.encoding[SURROUNDINGS] = surroundings
+    field.encoding[SURROUNDINGS] = group.drop_vars(list(group.data_vars)).load()
     if "grid_mapping" in variable.encoding:
         field.encoding["grid_mapping"] = variable.encoding["grid_mapping"]
     return Dataset(samples_first(values, samples_last, chunks=chunks), field=field)

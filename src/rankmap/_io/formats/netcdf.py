@@ -15,12 +15,12 @@ import xarray as xr
 
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
-from rankmap._io.formats import fields, hdf5, packing
+from rankmap._io.formats import fields, hdf5, netcdf_labels, packing
 from rankmap._io.formats.arrays import choose, require_stored
 from rankmap._io.formats.hdf5_parts import linked_files as linked_files
 from rankmap._io.formats.hdf5_parts import open_file
 from rankmap._io.lazy import LazyArray, Region, on_disk
-from rankmap._io.output import KEY, Output
+from rankmap._io.output import Output
 
 # By a file's first bytes. Any other is NetCDF-4, which is HDF5.
 _CLASSIC_ENGINES = {b"CDF\x01": "scipy", b"CDF\x02": "scipy", b"CDF\x05": "netcdf4"}
@@ -92,76 +92,17 @@ def _in_hdf5(path: Path, group: Any, name: str, shape: tuple[int, ...]) -> tuple
 def write(path: Path, output: Output) -> None:
     if output.dtype.kind not in "iuf":
         raise Refusal(f"NetCDF cannot hold {output.dtype} values. Write .npy, .mat or .h5.")
-    field = _labels(output)
-    field = field.transpose(..., field.dims[0]) if output.samples_last else field
-    attributes = {key: it for key, it in field.attrs.items() if key != "actual_range"}
-    mapping = field.encoding.get("grid_mapping")
-    if mapping in field.coords:
-        attributes["grid_mapping"] = mapping
-    if others := [str(name) for name in field.coords if name not in (*field.dims, mapping)]:
-        attributes["coordinates"] = " ".join(others)
+    field, surroundings = netcdf_labels.of(output)
     labels = BytesIO()
-    _surroundings(field).to_netcdf(labels, engine="h5netcdf")
+    surroundings.to_netcdf(labels, engine="h5netcdf")
     with h5netcdf.File(labels, "a") as file:
         for dimension in field.sizes.keys() - file.dimensions.keys():
             file.dimensions[dimension] = field.sizes[dimension]
         fill = np.nan if output.dtype.kind == "f" else None
         variable = file.create_variable(field.name, field.dims, output.dtype, fillvalue=fill)
-        variable.attrs.update(attributes)
+        variable.attrs.update(field.attrs)
     with hdf5.Sink(path) as sink:
         sink.write(labels.getbuffer())
         sink.check()
         with h5py.File(sink, "r+") as file:
             sink.fill(file[field.name], output.slabs())
-
-
-def _labels(output: Output) -> Any:
-    """Return a DataArray with the dimensions, coordinates and attributes of the output."""
-    given = None if output.like is None else output.like.field
-    sample, shape = output.field, output.shape
-    if sample is None and given is not None and given.shape == shape:
-        return given
-    if sample is None or sample.shape != shape[1:]:
-        sample = _plain_sample(output)
-    along, steps = _steps(output, given)
-    along = "sample" if along in sample.dims else along
-    placeholder = np.broadcast_to(np.zeros((), output.dtype), shape)
-    is_named = sample.name is not None and sample.name not in {along, *steps, *sample.coords}
-    name = str(sample.name) if is_named else KEY
-    coordinates = {**sample.coords, **{key: (along, *rest) for key, rest in steps.items()}}
-    field = xr.DataArray(placeholder, coordinates, (along, *sample.dims), name, sample.attrs)
-    field.encoding = {**(given.encoding if given is not None else {}), **sample.encoding}
-    return field
-
-
-def _plain_sample(output: Output) -> Any:
-    shape, columns = output.shape[1:], output.columns
-    if columns is not None and len(shape) == 1:
-        return xr.DataArray(np.empty(shape), {"column": list(columns)}, "column")
-    return xr.DataArray(
-        np.broadcast_to(0, shape), name=columns[0] if columns and not shape else None
-    )
-
-
-def _steps(output: Output, given: Any) -> tuple[str, dict[str, tuple[Any, ...]]]:
-    """Return the name of the axis of samples, and the values, attributes and encodings along it."""
-    if given is None or len(given) != output.shape[0]:
-        names = output.like and output.like.sample_names
-        return "sample", {"sample": (list(names),)} if names else {}
-    along = given.dims[0]
-    steps = {name: each for name, each in given.coords.items() if each.dims == (along,)}
-    return along, {name: (each.data, each.attrs, each.encoding) for name, each in steps.items()}
-
-
-def _surroundings(field: Any) -> Any:
-    """Return all of a field's file but the field: coordinates, their bounds and attributes."""
-    source = field.encoding.get(fields.SURROUNDINGS, xr.Dataset())
-    variables = {name: each.variable.copy() for name, each in field.coords.items()}
-    for variable in list(variables.values()):
-        bounds = variable.encoding.pop("bounds", None)
-        if bounds in source and source[bounds].shape[:-1] == variable.shape:
-            variable.attrs["bounds"], variables[bounds] = bounds, source[bounds].variable.copy()
-    for variable in variables.values():  # The rest tells how the input was stored.
-        timing = {key: it for key, it in variable.encoding.items() if key in ("units", "calendar")}
-        variable.encoding = {"_FillValue": None, **timing} | ({"dtype": "f8"} if timing else {})
-    return xr.Dataset(variables, attrs=source.attrs)

@@ -106,8 +106,7 @@ def write(path: Path, output: Output) -> None:
     is_array = about.get("node_type") == "array" or ".zarray" in earlier or not earlier
     if path.is_file() or not is_array or not all(map(_PART_OF_AN_ARRAY.fullmatch, earlier)):
         raise Refusal("it exists, and holds more than one Zarr array's files. Choose another name.")
-    naming = about.get("chunk_key_encoding", {})
-    is_nested = about and naming.get("configuration", {}).get("separator", "/") == "/"
+    is_nested = about and "." not in str(about.get("chunk_key_encoding"))
     with filling(path, last="zarr.json") as scratch:
         array = zarr.create_array(
             scratch,

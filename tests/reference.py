@@ -280,3 +280,15 @@ def libraries_loaded_by(code):
     return set(
         subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout.split()
     )
+
+
+def conditioned(rows, mean, covariance):
+    """Return rows with each NaN's conditional mean, and each row's error covariance ``E[eᴴe]``."""
+    filled = (rows - mean).astype(np.result_type(rows, covariance))
+    errors = np.zeros((len(rows), *covariance.shape), covariance.dtype)
+    for row, error in zip(filled, errors, strict=True):
+        m, o = np.isnan(row), ~np.isnan(row)
+        gain = np.linalg.solve(covariance[np.ix_(o, o)], covariance[np.ix_(o, m)])
+        row[m] = row[o] @ gain
+        error[np.ix_(m, m)] = covariance[np.ix_(m, m)] - covariance[np.ix_(m, o)] @ gain
+    return filled + mean, errors

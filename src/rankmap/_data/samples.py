@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import mmap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,6 +17,7 @@ from rankmap._data.categories import Categories
 from rankmap._data.frames import column_names as column_names
 from rankmap._data.grids import Grid
 from rankmap._data.indexes import order_of
+from rankmap._data.left_out import LeftOut
 from rankmap._data.matching import positions as positions
 from rankmap._data.numbers import numeric
 from rankmap._data.shapes import format_size, same_space
@@ -25,6 +26,10 @@ from rankmap._data.space import Names, Space
 describe = format_size
 
 _UNKNOWN = Space(())
+
+
+class GapError(ValueError):
+    """Samples hold NaN, which the caller may be able to fill."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +46,9 @@ class Samples:
     grid: Grid | None = None
     origin: Any = None
     """The frame, series or field that the samples came as."""
+    left_out: LeftOut | None = None
+    prepare: Callable[[AnyArray], AnyArray] | None = None
+    """Deals with the missing values in flat rows, as they are read."""
 
     @classmethod
     def of(
@@ -89,7 +97,7 @@ class Samples:
 
     @property
     def space(self) -> Space:
-        return Space(self.shape, self.names, self.categories, self.grid)
+        return Space(self.shape, self.names, self.categories, self.grid, self.left_out)
 
     def expect(self, shape: Shape, owner: str) -> Samples:
         """Return these samples, or refuse them if they are not of ``shape``, flat or not."""
@@ -107,12 +115,17 @@ class Samples:
     @property
     def is_mostly_zero(self) -> bool:
         """Say whether the samples are sparse enough for sparse products to beat BLAS."""
-        return arrays.is_sparse(self.values) and self.values.nnz < 0.04 * len(self) * self.size
+        is_sparse = self.prepare is None and arrays.is_sparse(self.values)
+        return is_sparse and self.values.nnz < 0.04 * len(self) * self.size
 
     def rows(self, start: int, stop: int, *, sparse: bool = False) -> AnyArray:
         """Return samples as flat rows, in their own type and library, and dense unless asked."""
         if sparse and self.is_mostly_zero:
             return self.values[start:stop]
+        rows = self._dense_rows(start, stop)
+        return rows if self.prepare is None else self.prepare(rows)
+
+    def _dense_rows(self, start: int, stop: int) -> AnyArray:
         if arrays.is_on_device(self.values):
             block = self.values[start:stop, ...]
             return arrays.namespace(block).reshape(block, (stop - start, self.size))
@@ -121,7 +134,7 @@ class Samples:
             block = _copy_and_release(block)
         elif arrays.is_sparse(block):
             block = block.toarray()
-        return np.asarray(arrays.unmasked(block)).reshape(stop - start, self.size)
+        return np.asarray(arrays.unmasked(block)).reshape(stop - start, -1)
 
     def refuse_nonfinite(self, rows: AnyArray, start: int) -> None:
         """Raise an error that names the first NaN or infinity among ``rows``, if there is one."""
@@ -131,8 +144,9 @@ class Samples:
             index = tuple(map(int, np.unravel_index(column, self.shape or (1,))))
             names = self.space.entry_columns
             entry = repr(names[column]) if names else index if index[1:] else column
-            raise ValueError(
-                f"{self.label} holds {'NaN' if np.isnan(rows[row, column]) else 'infinity'} at "
+            is_gap = np.isnan(rows[row, column])
+            raise (GapError if is_gap else ValueError)(
+                f"{self.label} holds {'NaN' if is_gap else 'infinity'} at "
                 f"sample {self.first + start + row}, entry {entry}. "
                 "Remove that sample or fill in the value."
             )

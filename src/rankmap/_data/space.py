@@ -11,6 +11,7 @@ import numpy as np
 from rankmap._data.arrays import Array, Shape
 from rankmap._data.categories import Categories, entry_names, pooled
 from rankmap._data.grids import Grid
+from rankmap._data.left_out import LeftOut
 from rankmap._data.matching import positions
 
 Names: TypeAlias = tuple[str, ...] | None
@@ -24,6 +25,7 @@ class Space(NamedTuple):
     """A name for each entry of a table's row. A category has an entry for each level."""
     categories: Categories = ()
     grid: Grid | None = None
+    left_out: LeftOut | None = None
 
     @classmethod
     def of_table(cls, columns: tuple[str, ...], categories: Categories, label: str = "X") -> Space:
@@ -65,13 +67,18 @@ class Space(NamedTuple):
 
     def or_labels_of(self, other: Space) -> Space:
         """Return this space or, if it has no labels, the other if that has the same shape."""
-        return other if not self.is_labelled and other.shape == self.shape else self
+        is_unlabelled = not self.is_labelled and other.shape == self.shape
+        return other._replace(left_out=self.left_out) if is_unlabelled else self
 
     def with_levels_of(self, other: Space) -> Space:
         """Return this space with room for every level that the other's categories have."""
         if not self.categories or not other.categories:
             return self
-        return Space.of_table(self.columns or (), pooled(self.categories, other.categories))
+        wider = Space.of_table(self.columns or (), pooled(self.categories, other.categories))
+        if self.left_out is None:
+            return wider
+        empty = np.array(self.entry_columns)[self.left_out.mask]
+        return wider._replace(left_out=LeftOut.of(np.isin(wider.entry_columns or (), empty)))
 
     def entries_in(self, source: Space, label: str) -> Array | None:
         """Return where each entry is in the flat samples of ``source``, or None if in place.
@@ -96,17 +103,19 @@ class Space(NamedTuple):
     def with_record(
         self, side: int, header: Mapping[str, Any], tensors: Mapping[str, Array]
     ) -> Space:
-        """Return the space with the categories and grid that `label_record` gave for this side."""
+        """Return the space with all that `label_record` gave for this side."""
         record = header["labels"][side] if "labels" in header else {}
         categories = record.get("categories", {})
+        mask = tensors.get(f"left_out.{side}")
         return self._replace(
+            left_out=None if mask is None else LeftOut.of(mask.reshape(self.size)),
             categories=tuple((column, tuple(levels)) for column, levels in categories.items()),
             grid=Grid.restore(record["grid"], tensors, self.shape) if "grid" in record else None,
         )
 
 
 def label_record(spaces: Sequence[Space]) -> tuple[dict[str, Any], dict[str, Array]]:
-    """Return the header field and the tensors in which a file keeps categories and grids."""
+    """Return the header field and the tensors that keep categories, grids and masks in a file."""
     records: list[dict[str, Any]] = []
     tensors: dict[str, Array] = {}
     for side, space in enumerate(spaces):
@@ -114,4 +123,6 @@ def label_record(spaces: Sequence[Space]) -> tuple[dict[str, Any], dict[str, Arr
         if space.grid is not None:
             records[-1]["grid"], coordinates = space.grid.record(f"labels.{side}")
             tensors |= coordinates
+        if space.left_out is not None:
+            tensors[f"left_out.{side}"] = space.left_out.mask.astype(np.uint8)
     return {"labels": records} if any(records) else {}, tensors

@@ -79,7 +79,7 @@ class Dataset:
 
     def samples(self, values: Any = None, first: int = 0) -> Samples:
         """Return the data, or its block ``values``, such that errors name its file and row."""
-        shape, names, categories, grid = self.space
+        shape, names, categories, grid, _ = self.space
         if values is None:  # A sparse file is fitted as its matrix.
             values = getattr(self.values, "matrix", self.values)
         return Samples(values, self.source, shape, names, first, categories, grid)

@@ -1,0 +1,45 @@
+"""Entries that are missing in every training sample, such as land in a map of the sea."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    """A set of entries of a flat sample. Fits and maps see zeros there, and outputs hold NaN."""
+
+    flags: bytes
+
+    @classmethod
+    def of(cls, mask: Array) -> LeftOut | None:
+        return cls(mask.astype(bool).tobytes()) if mask.any() else None
+
+    @property
+    def mask(self) -> Array:
+        return np.frombuffer(self.flags, bool)
+
+    @cached_property
+    def count(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    def cleared(self, rows: AnyArray) -> AnyArray:
+        """Return flat rows with zeros at these entries. Infinity stays, to be refused."""
+        xp = arrays.namespace(rows)
+        if xp is np:
+            return np.where(self.mask & ~np.isinf(rows), rows.dtype.type(0), rows)
+        return xp.where(arrays.beside(self.mask, rows) & ~xp.isinf(rows), xp.zeros_like(rows), rows)
+
+    def __repr__(self) -> str:
+        return f"<{self.count} of {len(self.flags)} entries>"
+
+
+def marked(values: Array, left_out: LeftOut | None) -> Array:
+    """Return flat outputs, or rows of them, with NaN at the entries that are left out."""
+    return values if left_out is None else np.where(left_out.mask, np.nan, values)

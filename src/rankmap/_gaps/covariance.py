@@ -1,0 +1,186 @@
+"""Gaussian models from moments, regularised for filling gaps in new samples."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from rankmap._data.arrays import Array, Shape, adjoint, column_squares, squares
+from rankmap._fit.noise_floor import bulk_of
+from rankmap._gaps.gaussian import Dense, LowRank, reciprocal
+from rankmap._linalg import lapack
+
+ALWAYS_DENSE = 1024
+"""Samples of up to this many values get a full covariance, however few they are."""
+_MOST_FACTORS = 128
+_FLOOR = 1e-10
+"""The least variance in any direction, in units of the entries' own."""
+_RIDGES = np.geomspace(1e-9, 1e4, 53)
+_LEAST_SMOOTH, _PLENTY = 32, 20
+"""Cosine modes are tried from this many entries, and up to this many samples for each."""
+_LEAST_LEFT, _HOPELESS = 0.05, 1.5
+
+
+def exact(mean: Array, covariance: Array) -> Dense:
+    """Return the model with this very covariance, unless it is singular."""
+    scales = np.sqrt(covariance.diagonal().real)
+    units = reciprocal(scales)
+    correlation = covariance * np.outer(units, units) + np.diag(scales == 0)
+    if (whitening := lapack.whitening(correlation, _FLOOR)) is None:
+        whitening = lapack.whitening(correlation + _FLOOR * np.eye(len(mean)))
+    if whitening is None:
+        raise ValueError("the statistics hold a covariance that is not positive semidefinite.")
+    return Dense(mean, scales, adjoint(whitening) @ whitening)
+
+
+class Evidence(NamedTuple):
+    """The moments of samples whose gaps, if any, are filled."""
+
+    mean: Array
+    filled: Array
+    """The filled samples' covariance."""
+    lost: Array
+    """The mean covariance of the errors in their gaps."""
+    worth: float
+    """How many independent samples they are worth."""
+    shares: Array
+    """The share of them in which each entry is known."""
+
+    @property
+    def covariance(self) -> Array:
+        return self.filled + self.lost
+
+    def of_first(self, size: int) -> Evidence:
+        filled, lost = self.filled[:size, :size], self.lost[:size, :size]
+        return Evidence(self.mean[:size], filled, lost, self.worth, self.shares[:size])
+
+
+class Shrunk(NamedTuple):
+    model: Dense
+    errors: Array
+    """The squared error to expect of each varying entry from all others, over its variance."""
+    step: int | None = None
+    """Which of the ridges was chosen."""
+    is_smooth: bool = False
+
+
+def shrunk(evidence: Evidence, grid: Shape | None, earlier: int | None = None) -> Shrunk:
+    """Mix the covariance with a prior, at the weight that best predicts entries from the others.
+
+    The prior has independent entries or, if that does better, independent cosine modes on the
+    ``grid``. The ``earlier`` step stays unless another is clearly better, so that rounds settle.
+    """
+    covariance, size = evidence.covariance, len(evidence.mean)
+    scales = np.sqrt(np.abs(covariance.diagonal()))
+    used = np.flatnonzero(scales)
+    if not len(used):
+        return Shrunk(Dense(evidence.mean, scales, np.eye(size)), np.ones(1))
+    block = np.ix_(used, used) if len(used) < size else np.s_[:, :]
+    units = np.outer(1 / scales[used], 1 / scales[used])
+    correlation, filled = covariance[block] * units, evidence.filled[block] * units
+
+    def trial(values: Array, vectors: Array) -> _Trial:
+        return _best_ridge(values, vectors, filled, evidence.worth, evidence.shares[used], earlier)
+
+    best = plain = trial(*lapack.eigh(correlation))
+    if grid and size >= _LEAST_SMOOTH and evidence.worth < _PLENTY * size:
+        rows = adjoint(plain.vectors * np.sqrt(plain.values)) * scales[used]
+        whitening = lapack.whitening(_smooth_prior(rows, used, grid) * units)
+        assert whitening is not None
+        values, vectors = lapack.eigh(whitening @ correlation @ whitening.T)
+        best = min(plain, trial(values, whitening.T @ vectors), key=lambda each: each.errors.mean())
+
+    def matrix(values: Array) -> Array:
+        whole, root = np.eye(size, dtype=covariance.dtype), best.vectors * np.sqrt(values)
+        whole[block] = root @ adjoint(root)
+        return whole
+
+    ridge, inflation = _RIDGES[best.step], np.ones(size)
+    inverses, inflation[used] = (1 + ridge) / (best.values + ridge), best.inflation
+    sandwich = matrix(best.values * inverses**2) if ridge > best.values[-1] / 100 else None
+    model = Dense(evidence.mean, scales, matrix(inverses), inflation, sandwich)
+    return Shrunk(model, best.errors, best.step, best is not plain)
+
+
+class _Trial(NamedTuple):
+    values: Array
+    vectors: Array
+    step: int
+    errors: Array
+    inflation: Array
+
+
+def _best_ridge(
+    values: Array, vectors: Array, filled: Array, count: float, shares: Array, earlier: int | None
+) -> _Trial:
+    """Score, by generalised cross-validation, the regression of each entry on all the others.
+
+    With ``P = V (values + ridge)⁻¹ Vᴴ``, that of entry j leaves ``(P S P)_jj / P_jj²``. Only known
+    values leave a residual, and only they pay for the degrees of freedom.
+    """
+    values, loadings = np.maximum(values, _FLOOR), squares(vectors)
+    seen = np.abs(np.einsum("ij,ij->j", vectors.conj(), filled @ vectors))[:, None]
+    inverses = 1 / (values[:, None] + _RIDGES)
+    diagonal, residual = loadings @ inverses, loadings @ (seen * inverses**2)
+    freedom = 1 + (seen * inverses).sum(axis=0) - residual / diagonal
+    shares = np.maximum(shares, _FLOOR)[:, None]
+    left = np.maximum(1 - freedom / (count * shares), _LEAST_LEFT)
+    # An entry that is too seldom known to be predicted must not set the others' ridge.
+    errors = np.minimum(residual / (shares * (diagonal * left) ** 2), _HOPELESS)
+    errors[left == _LEAST_LEFT] = _HOPELESS
+    scores = errors.mean(axis=0)
+    step = len(scores) - 1 - int(scores[::-1].argmin())
+    if earlier is not None and scores[earlier] < 1.005 * scores[step]:
+        step = earlier
+    return _Trial(values, vectors, step, errors[:, step], left[:, step] ** -2)
+
+
+def _smooth_prior(rows: Array, used: Array, grid: Shape) -> Array:
+    """Return the covariance of the ``used`` entries, were the rows' cosine modes independent."""
+    axes, size = range(1, len(grid) + 1), math.prod(grid)
+
+    def modes(entries: Array) -> Array:
+        whole = np.zeros((len(entries), size), entries.dtype)
+        whole[:, used] = entries
+        whole = whole.reshape(-1, *grid)
+        return scipy.fft.dctn(whole, axes=axes, norm="ortho", overwrite_x=True).reshape(-1, size)
+
+    power = column_squares(modes(rows)) * (size / len(used))
+    root = modes(np.eye(len(used))) * np.sqrt(power + _FLOOR * power.max())
+    return root @ root.T
+
+
+def factored(mean: Array, rows: Array, count: float, noise: Array | float = 0.0) -> LowRank:
+    """Return a factor model of samples with covariance ``rowsᴴ rows + diag(noise)``.
+
+    The rows come from ``count`` independent samples. Infinity says that they are a model already.
+    """
+    own = column_squares(rows)
+    scales = np.sqrt(own + noise)
+    units, varies = reciprocal(scales), own > 0
+    rows, own, residual = rows * units, own * units**2, np.ones(len(mean))
+    factors, freedom = rows[:0], round(min(count - 1, len(rows)))
+    for _ in range(2 if freedom > 1 and varies.any() else 0):
+        # Entries with a small residual say the most about the factors.
+        whitened = rows / np.sqrt(residual)
+        power, left = lapack.eigh(whitened @ adjoint(whitened))
+        power = np.maximum(power[:freedom], 1e-14 * power[0])
+        if math.isinf(count):
+            rank = min(freedom, _MOST_FACTORS)
+            factors = adjoint(left[:, :rank]) @ rows
+            residual = 1 - column_squares(factors)
+        else:
+            spikes = bulk_of(power, freedom, max(int(varies.sum()), freedom)).spikes
+            rank = min(spikes, _MOST_FACTORS, 2 * freedom // 3)
+            factors = adjoint(left[:, :rank]) @ rows
+            outside = np.abs(own - column_squares(factors))
+            # Four samples' worth of the typical residual steady each entry's own. New samples
+            # leave more than these did, as in generalised cross-validation.
+            outside += (outside[varies].mean() - outside) * 4 / (4 + freedom - rank)
+            residual = outside * varies / (1 - (rank + 1) / count) ** 2 + 1 - own
+            factors *= np.sqrt(1 - power[rank:].mean() / power[:rank])[:, None]
+        residual = np.clip(residual, _FLOOR, 1.0)
+    return LowRank(mean, scales, factors, residual)

@@ -1,0 +1,141 @@
+"""Expectation-maximisation: fill the gaps, estimate the covariance again, and repeat."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._data.arrays import Array, Shape, adjoint
+from rankmap._data.reduction import reduce_rows
+from rankmap._data.samples import Batch
+from rankmap._data.threads import Advance
+from rankmap._gaps import covariance
+from rankmap._gaps.census import block_height, joint_blocks
+from rankmap._gaps.covariance import Evidence, Shrunk
+from rankmap._gaps.gaussian import Dense, reciprocal
+from rankmap._gaps.patterns import Group
+
+_MOST_ROUNDS = 40
+_SETTLED = 0.3
+"""Rounds end when the moments move by less than this share of their sampling error."""
+
+
+class _Sums(NamedTuple):
+    """Weighted sums over filled samples, in the units of the model that filled them."""
+
+    weight: float
+    weight_squares: float
+    known: Array
+    total: Array
+    products: Array
+    lost: Array
+
+    def evidence(self, model: Dense) -> Evidence:
+        step, units = self.total / self.weight, np.outer(model.scales, model.scales)
+        filled = (self.products / self.weight - np.outer(step.conj(), step)) * units
+        return Evidence(
+            model.mean + step * model.scales,
+            filled,
+            self.lost / self.weight * units,
+            self.weight**2 / self.weight_squares,  # Kish's effective number of samples.
+            self.known / self.weight,
+        )
+
+
+def _add(parts: Iterable[_Sums]) -> _Sums:
+    return _Sums(*map(sum, zip(*parts, strict=True)))  # type: ignore[arg-type]
+
+
+def _expected(
+    model: Dense, rows: Array, weights: Array, gaps: Array, groups: Iterable[Group]
+) -> _Sums:
+    standard, size = model.standardised(rows, gaps), len(model.mean)
+    pull, lost = -standard @ model.precision, np.zeros(size * size, standard.dtype)
+    for group in groups:
+        pairs, cells = group.pairs(size), group.cells
+        inverses = np.linalg.inv(model.precision.take(pairs))
+        standard[cells] = pull[cells] @ inverses
+        errors = model.error_covariances(pairs, group.columns, inverses)
+        errors *= weights[group.rows].sum(axis=1)[:, None, None]
+        np.add.at(lost, pairs.ravel(), errors.ravel())
+    total = weights @ standard
+    standard *= np.sqrt(weights)[:, None]
+    sums = weights @ ~gaps, total, adjoint(standard) @ standard, lost.reshape(size, size)
+    return _Sums(weights.sum(), float(weights @ weights), *sums)
+
+
+def _expected_of_range(model: Dense, batch: Batch, rows: range, advance: Advance) -> _Sums:
+    parts: list[_Sums] = []
+    for span, joint, weights in joint_blocks(batch, rows):
+        gaps = np.isnan(joint)
+        parts = [_add([*parts, _expected(model, joint, weights, gaps, model.groups(gaps))])]
+        advance(len(span))
+    return parts[0]
+
+
+def _rounds(
+    expect: Callable[[Dense], Evidence], evidence: Evidence, grid: Shape | None, variances: Array
+) -> tuple[Dense, Evidence]:
+    """Return the last model that filled the samples, and their moments under it."""
+    fit: Shrunk | None = None
+    for number in range(_MOST_ROUNDS):
+        # A subset may not show that an entry varies.
+        unseen = np.abs(evidence.covariance.diagonal()) < 1e-12 * variances
+        evidence = evidence._replace(lost=evidence.lost + np.diag(unseen * variances))
+        earlier, fit = fit, covariance.shrunk(evidence, grid, fit and fit.step)
+        grid = grid if fit.is_smooth or number < 2 else None
+        before, evidence = evidence, expect(fit.model)
+        if _has_settled(earlier, fit, before, evidence):
+            break
+    assert fit is not None
+    return fit.model, evidence
+
+
+def _has_settled(earlier: Shrunk | None, fit: Shrunk, before: Evidence, after: Evidence) -> bool:
+    if earlier is None:
+        return False
+    # The moments barely show a residual that is still falling by orders of magnitude.
+    drift = np.abs(np.log((fit.errors + 1e-9) / (earlier.errors + 1e-9))).max()
+    units, precision = reciprocal(fit.model.scales), fit.model.precision
+    change = precision @ ((after.covariance - before.covariance) * np.outer(units, units))
+    step = (after.mean - before.mean) * units
+    movement = np.sum(change * change.T) / len(step) + step @ precision @ step.conj()
+    sampling = 1 / math.sqrt(after.worth)
+    return math.sqrt(abs(movement) / len(step)) < _SETTLED * sampling and drift < 0.1 + sampling
+
+
+def in_memory(
+    rows: Array,
+    weights: Array,
+    mean: Array,
+    variances: Array,
+    grid: Shape | None = None,
+    adjust: Callable[[Evidence], Evidence] = lambda evidence: evidence,
+) -> tuple[Dense, Evidence]:
+    """Run the rounds on ``rows``, from independent entries with this mean and these variances."""
+    size, gaps = len(mean), np.isnan(rows)
+    independent = Dense(mean, np.sqrt(variances), np.eye(size))
+    groups = list(independent.groups(gaps))
+
+    def expect(model: Dense) -> Evidence:
+        return adjust(_expected(model, rows, weights, gaps, groups).evidence(model))
+
+    sums = _expected(independent, rows, weights, gaps, [])  # The mean fills every gap.
+    start = sums._replace(lost=np.diag(np.abs(sums.weight - sums.known))).evidence(independent)
+    return _rounds(expect, adjust(start), grid, variances)
+
+
+def in_blocks(
+    batch: Batch, start: Evidence, variances: Array, grid: Shape | None
+) -> tuple[Dense, Evidence]:
+    """Run the rounds with one pass over the batch in each."""
+
+    def expect(model: Dense) -> Evidence:
+        summarise, grain = partial(_expected_of_range, model), block_height(batch)
+        return reduce_rows(batch, summarise, _add, grain=grain, task="Fill gaps").evidence(model)
+
+    return _rounds(expect, start, grid, variances)

@@ -1,0 +1,104 @@
+"""Filling the gaps in what a fitted map is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.left_out import LeftOut, marked
+from rankmap._data.mapping import map_samples, require_finite, result_type
+from rankmap._data.samples import Samples
+from rankmap._gaps.census import BLOCK_VALUES
+from rankmap._gaps.gaussian import Dense, Gaussian, LowRank
+
+
+@dataclass(frozen=True, eq=False)
+class Filler:
+    """A Gaussian model of one space. It is made when the first gap needs it."""
+
+    source: Gaussian | Callable[[], Gaussian]
+    left_out: LeftOut | None
+
+    @cached_property
+    def model(self) -> Gaussian:
+        return self.source if isinstance(self.source, Gaussian) else self.source()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Filler, (self.model, self.left_out)  # The source holds the training statistics.
+
+    def tensors(self) -> dict[str, Array | None]:
+        return {field.name: getattr(self.model, field.name) for field in fields(self.model)}
+
+    @classmethod
+    def of_tensors(cls, tensors: dict[str, Array], left_out: LeftOut | None) -> Filler:
+        form = Dense if "precision" in tensors else LowRank
+        names = {field.name for field in fields(form)} & tensors.keys()
+        return cls(form(**{name: tensors[name] for name in names}), left_out)
+
+    def reading(self, samples: Samples) -> Samples:
+        """Return the samples, filled as they are read."""
+        if arrays.is_sparse(samples.values) and not np.isnan(samples.values.data).any():
+            return samples
+        return replace(samples, prepare=self.filled)
+
+    def filled(self, rows: AnyArray) -> AnyArray:
+        """Return flat rows with no NaN, in their own library. Infinity stays, to be refused."""
+        xp = arrays.namespace(rows)
+        rows = rows if self.left_out is None else self.left_out.cleared(rows)
+        if not xp.any(gaps := xp.isnan(rows)):
+            return rows
+        if xp.any(xp.isinf(rows)):
+            return xp.where(gaps, xp.zeros_like(rows), rows)
+        filled = self.model.filled(arrays.to_numpy(rows), arrays.to_numpy(gaps))
+        dtype = result_type(rows, arrays.is_complex(filled))
+        return xp.where(gaps, arrays.beside(filled, rows, dtype), xp.astype(rows, dtype))
+
+    def imputed(self, samples: Samples) -> AnyArray:
+        """Return the samples with their gaps filled. Entries that are left out stay as they are."""
+        dtype = result_type(samples.values, arrays.is_complex(self.model.mean))
+        return self._map(self._imputed, samples, samples.shape, dtype)
+
+    def _imputed(self, rows: AnyArray, _out: Array | None) -> AnyArray:
+        filled = self.filled(rows)
+        require_finite(filled)
+        xp = arrays.namespace(rows)
+        if self.left_out is None:
+            return xp.asarray(filled, copy=True) if filled is rows and xp is np else filled
+        return xp.where(arrays.beside(self.left_out.mask, rows), rows, filled)
+
+    def variances(
+        self, samples: Samples, shape: arrays.Shape, linear: Callable[[Array], Array] | None = None
+    ) -> AnyArray:
+        """Return the squared errors that filling leaves in the samples, or in a map of them."""
+        xp, is_single = arrays.namespace(samples.values), arrays.is_single(samples.values)
+        dtype = arrays.float_type(xp, complex_=False, single=is_single)
+        return self._map(
+            partial(self._variances, linear, int(np.prod(shape))), samples, shape, dtype
+        )
+
+    def _variances(
+        self,
+        linear: Callable[[Array], Array] | None,
+        size: int,
+        given: AnyArray,
+        _out: Array | None,
+    ) -> AnyArray:
+        rows = arrays.to_numpy(given if self.left_out is None else self.left_out.cleared(given))
+        gaps, variances = np.isnan(rows), np.zeros((len(rows), size))
+        if gaps.any() and linear is None:
+            variances = self.model.variances(gaps) * self.model.surprise(rows, gaps)
+        elif gaps.any() and linear is not None:
+            through = self.model.variances_through(gaps, linear, size)
+            variances = through * self.model.surprise(rows, gaps)
+        return arrays.beside(variances if linear else marked(variances, self.left_out), given)
+
+    def _map(self, function: Any, samples: Samples, shape: arrays.Shape, dtype: Any) -> AnyArray:
+        height = max(BLOCK_VALUES // max(samples.size, int(np.prod(shape))), 32)
+        unfilled = replace(samples, prepare=None)
+        return map_samples(function, unfilled, shape, dtype, task="Fill gaps", height=height)

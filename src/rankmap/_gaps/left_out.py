@@ -1,0 +1,41 @@
+"""Finding the entries that no sample has, without a pass of its own."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from rankmap._data import arrays
+from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.left_out import LeftOut
+from rankmap._data.samples import Batch, Samples
+
+
+def leaving_out(batch: Batch) -> Batch:
+    """Leave out what the first sample lacks. Reading a sample that has it raises `GapError`."""
+    first = 0 if batch.weights is None else int(np.argmax(batch.weights > 0))
+    return Batch(tuple(_leaving_out(side, first) for side in batch.sides), batch.weights)
+
+
+def _leaving_out(samples: Samples, first: int) -> Samples:
+    if getattr(samples.values.dtype, "kind", "f") not in "fc" and not _may_be_masked(samples):
+        return samples
+    mask = np.isnan(arrays.to_numpy(samples.rows(first, first + 1))[0])
+    if mask.all() or (left_out := LeftOut.of(mask)) is None:
+        return samples
+    described = replace(samples, values=None, origin=None, first=samples.first + first)
+    return replace(samples, left_out=left_out, prepare=partial(_cleared, mask, described))
+
+
+def _may_be_masked(samples: Samples) -> bool:
+    return type(samples.values) is not np.ndarray and not arrays.is_sparse(samples.values)
+
+
+def _cleared(mask: Array, first: Samples, rows: AnyArray) -> AnyArray:
+    xp, beside = arrays.namespace(rows), arrays.beside(mask, rows)
+    is_known = arrays.to_numpy(beside & ~xp.all(xp.isnan(rows), axis=0))
+    if is_known.any():  # So the first sample has a gap there.
+        first.refuse_nonfinite(np.where(is_known, np.nan, 0.0)[None], 0)
+    return xp.where(beside, xp.zeros_like(rows[:1, :1]), rows)

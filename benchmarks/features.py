@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -127,9 +128,11 @@ def models() -> Iterator[Race]:
         yield Race(
             "`save`, 784 × 784", "safetensors, no checksum", partial(model.save, ours), write
         )
-        read = partial(safetensors.numpy.load_file, ours)
         yield Race(
-            "`load`, 784 × 784", "safetensors, no checksum", partial(rankmap.load, ours), read
+            "`load`, 784 × 784",
+            "reading the file, and its SHA-256",
+            partial(rankmap.load, ours),
+            lambda: hashlib.sha256(ours.read_bytes()).digest(),
         )
 
     matrix = model.coef_.T.copy()

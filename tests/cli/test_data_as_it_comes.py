@@ -1,15 +1,11 @@
 """Tables with labels, categories and gaps, and labelled fields."""
 
 import shlex
-from pathlib import Path
 
-import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
-
-import rankmap
 
 
 @pytest.fixture

@@ -67,4 +67,6 @@ def like_field(values: AnyArray, like: Any, grid: Grid | None) -> Any:
         for name, each in like.coords.variables.items()
         if not set(each.dims) <= {along} or name in grid.coords or name in grid.sizes
     ]
-    return grid.field(values, (along,)).assign_coords(like.coords.to_dataset().drop_vars(others).coords)
+    return grid.field(values, (along,)).assign_coords(
+        like.coords.to_dataset().drop_vars(others).coords
+    )

@@ -26,7 +26,7 @@ _MODE_BYTES = 2**30
 _STRENGTHS = 10.0 ** np.arange(-8, 7, 1 / 8)
 
 
-class Mixture(NamedTuple):
+class ShrunkCovariance(NamedTuple):
     rows: Array
     """The weighted samples, followed by the weighted modes."""
     weight: float = 0.0
@@ -35,9 +35,9 @@ class Mixture(NamedTuple):
     unevenness: float = 1.0
 
 
-def mode_budget(size: int, rank: int | None) -> int:
+def mode_budget(size: int, rank: float | None) -> int:
     """Return how many modes the prior may add to samples of ``size`` values."""
-    wanted = _MOST_MODES if rank is None else min(_MOST_MODES, max(1024, 4 * rank))
+    wanted = min(_MOST_MODES, max(1024, 4 * rank)) if isinstance(rank, int) else _MOST_MODES
     return min(wanted, _MODE_BYTES // (8 * size))
 
 
@@ -100,7 +100,7 @@ class Basis:
         weight = strengths[best] / (strengths[best] + count) if best else 0.0
         return (float(likelihood[best]) if used.sum() >= dimension else math.inf), float(weight)
 
-    def appended(self, rows: Array, power: Array, rank: int | None) -> tuple[Array, float]:
+    def appended(self, rows: Array, power: Array, rank: float | None) -> tuple[Array, float]:
         """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""
         # Where the samples already fill a square, one more square costs little.
         size = rows.shape[1]
@@ -148,16 +148,16 @@ def _cosines(length: int, frequencies: Array) -> Array:
 
 
 def with_prior(
-    rows: Array, statistics: Statistics, weight: float | None, rank: int | None
-) -> Mixture:
+    rows: Array, statistics: Statistics, weight: float | None, rank: float | None
+) -> ShrunkCovariance:
     """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
     size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
     if weight == 0 or (weight is None and count >= PLENTIFUL * size):
-        return Mixture(rows)
+        return ShrunkCovariance(rows)
     varies = column_squares(rows) > 0
     varying = np.flatnonzero(varies)
     if not len(varying):
-        return Mixture(rows, weight or 0.0)
+        return ShrunkCovariance(rows, weight or 0.0)
 
     freedom = max(round(count - 1), 1)
     if len(shape) > 1:
@@ -173,8 +173,8 @@ def with_prior(
         worth = max(round(freedom / unevenness**1.5), 1)
         weight = 0.0 if basis.is_confined(freedom) else basis.evidence(worth)[1]
     if not weight:
-        return Mixture(rows)
+        return ShrunkCovariance(rows)
 
     mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, rank)
     mixed[:, ~varies] = 0.0  # A constant feature stays constant.
-    return Mixture(mixed, weight, omitted, unevenness)
+    return ShrunkCovariance(mixed, weight, omitted, unevenness)

@@ -14,7 +14,7 @@ import scipy
 
 from rankmap._data.arrays import Array, Shape, adjoint, column_squares, is_complex, squares
 from rankmap._fit import noise_floor
-from rankmap._fit.prior import Basis, Mixture
+from rankmap._fit.prior import Basis, ShrunkCovariance
 from rankmap._linalg.svd import SVD, Product, truncated_svd
 from rankmap._moments.statistics import Statistics
 
@@ -23,7 +23,7 @@ _TRUSTS = np.array([1, 0.9, 0.7, 0.4, 0])
 
 
 class Denoised(NamedTuple):
-    mixture: Mixture
+    mixture: ShrunkCovariance
     """Rows for the clean signal."""
     level: float
     """The noise's standard deviation."""
@@ -31,16 +31,10 @@ class Denoised(NamedTuple):
     """The squared error of each output that the rows and the level do not account for."""
 
 
-def without_noise(
-    rows: Array, statistics: Statistics, rank: int | None, *, smooth: bool
-) -> tuple[Mixture, float]:
-    return split_noise(rows, statistics, rank, smooth=smooth)[:2]
-
-
 def split_noise(
     rows: Array,
     statistics: Statistics,
-    rank: int | None,
+    rank: float | None,
     *,
     smooth: bool,
     examples: Array | None = None,
@@ -59,7 +53,7 @@ def split_noise(
             "Give noise a value."
         )
     if len(axes.values) < min(freedom, size) / 2:  # Noise would have filled the other directions.
-        return Denoised(Mixture(rows), 0.0)
+        return Denoised(ShrunkCovariance(rows), 0.0)
 
     grid = shape if len(shape) > 1 and size == rows.shape[1] else (size,)
     basis, complex_ = Basis.of(rows, grid, varying, size), is_complex(rows)
@@ -75,11 +69,11 @@ def split_noise(
     if not (bulk.is_floor or len(shape) > 1 or _is_smooth(basis.power)):
         # A table whose noise may be anything up to the bound: only leaving it alone is safe.
         identity = basis.appended(rows, basis.power / freedom, rank) if smooth else (rows, 0.0)
-        return Denoised(Mixture(identity[0], 0.0, identity[1]), 0.0, variance)
+        return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance)
     if not smooth:
         spikes = int(np.sum(axes.values**2 > variance * noise_floor.upper_edge(freedom, size)))
         clean = math.sqrt(freedom) * _spikes(axes.leading(spikes), freedom, variance)
-        return Denoised(Mixture(clean), math.sqrt(variance), bound - variance)
+        return Denoised(ShrunkCovariance(clean), math.sqrt(variance), bound - variance)
 
     trust, surprise = 1.0, 0.0
     if examples is not None and len(examples) > max(freedom, 2 * _FOLDS - 1):
@@ -97,7 +91,7 @@ def split_noise(
     mixed, omitted = basis.appended(clean, freedom * excess, rank)
     share = excess.sum() / (excess.sum() + squares(spikes_).sum() or 1.0)
     unmodelled = bound - variance + max(faint, surprise)
-    return Denoised(Mixture(mixed, float(share), omitted), math.sqrt(variance), unmodelled)
+    return Denoised(ShrunkCovariance(mixed, float(share), omitted), math.sqrt(variance), unmodelled)
 
 
 def _is_smooth(mode_power: Array) -> bool:

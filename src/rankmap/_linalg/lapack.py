@@ -12,8 +12,6 @@ from rankmap._data.arrays import Array, adjoint, is_complex
 from rankmap._data.threads import serial_blas
 from rankmap._linalg.krylov import leading_eigenpairs
 
-EPSILON = float(np.finfo(float).eps)
-
 
 def _lapack(name: str, matrix: Array) -> Any:
     return getattr(scipy.linalg.lapack, ("z" if is_complex(matrix) else "d") + name)
@@ -73,6 +71,16 @@ def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
     except np.linalg.LinAlgError:
         values, vectors = scipy.linalg.eigh(matrix, driver="ev")
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
+
+
+def eigh_of_varying(gram: Array, count: int | None) -> tuple[Array, Array]:
+    """Return `eigh` of a Gram matrix, less the eigenvectors of its empty rows and columns."""
+    if (varying := gram.diagonal().real > 0).all():
+        return eigh(gram, count)
+    values, found = eigh(gram[np.ix_(varying, varying)], count)
+    vectors = np.zeros((len(gram), len(values)), found.dtype)
+    vectors[varying] = found
+    return values, vectors
 
 
 def eigenvalues(rows: Array) -> Array:

@@ -9,9 +9,15 @@ import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares, squares
 from rankmap._linalg import lapack
-
-GRAM_RESOLUTION = 1e-8
-"""An eigenvalue this far below the largest keeps half of its digits."""
+from rankmap._linalg.tolerances import (
+    CENTRING_ERROR,
+    DOUBTFUL_RANK,
+    EPSILON,
+    GRADED_COLUMNS,
+    GRAM_RESOLUTION,
+    GRAM_ROUNDING,
+    INDEPENDENT_ROWS,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +64,7 @@ class Product:
         if self.mix is None:
             return None
         kernel = Product(self.rows, None, self._kernel).kernel()
-        if (mix := lapack.whitening(kernel, 1e-6 * kernel.diagonal().real)) is None:
+        if (mix := lapack.whitening(kernel, INDEPENDENT_ROWS * kernel.diagonal().real)) is None:
             return None  # The rows are too close to dependent.
         square = self.mix @ adjoint(lapack.cholesky(kernel))
         return square, Product(self.rows, mix, self._kernel)
@@ -117,31 +123,31 @@ def truncated_svd(
 
     # Through a mix, rounding is relative to the rows before they were mixed.
     top = values[0] if wide.mix is None else max(values[0], _mixed_scale(wide))
-    if values[-1] > max(resolution * top - ridge, 1e-12 * top):
+    if values[-1] > max(resolution * top - ridge, GRAM_ROUNDING * top):
         values = np.sqrt(values)
-        axes = SVD(left, values, wide.mixed(adjoint(left / values)))
-        return _adjoint(axes) if tall else axes
+        svd = SVD(left, values, wide.mixed(adjoint(left / values)))
+        return _adjoint(svd) if tall else svd
 
     if (compressed := matrix.compressed()) is not None:
         square, basis = compressed
-        axes = truncated_svd(Product(square), rank, resolution=resolution, rounding=rounding)
-        return SVD(axes.left, axes.values, basis.mixed(axes.right.dense()))
+        svd = truncated_svd(Product(square), rank, resolution=resolution, rounding=rounding)
+        return SVD(svd.left, svd.values, basis.mixed(svd.right.dense()))
 
     dense = matrix.dense()
-    tolerance = rounding * lapack.EPSILON * (16 + 4 * math.sqrt(max(height, width)))
-    if (graded := _graded_axes(dense, rounding, offset)) is not None:
+    tolerance = rounding * EPSILON * (16 + 4 * math.sqrt(max(height, width)))
+    if (graded := _graded_svd(dense, rounding, offset)) is not None:
         return graded.leading(rank)
     rows = adjoint(dense) if tall else dense
     if len(values) < len(rows) or wide.mix is not None:
         values, left = lapack.eigh(rows @ adjoint(rows))
-    axes = _refined(rows, values, left, max(resolution, GRAM_RESOLUTION), tolerance)
-    axes = _adjoint(axes) if tall else axes
-    if offset is not None and len(offset) and offset.max() > axes.values[0] / math.sqrt(width):
-        right = axes.right.rows
-        real = axes.values**2 > (4 * lapack.EPSILON) ** 2 * (squares(right) @ offset**2)
+    svd = _refined(rows, values, left, max(resolution, GRAM_RESOLUTION), tolerance)
+    svd = _adjoint(svd) if tall else svd
+    if offset is not None and len(offset) and offset.max() > svd.values[0] / math.sqrt(width):
+        right = svd.right.rows
+        real = svd.values**2 > CENTRING_ERROR**2 * (squares(right) @ offset**2)
         if not real.all():
-            axes = SVD(axes.left[:, real], axes.values[real], Product(right[real]))
-    return axes.leading(rank)
+            svd = SVD(svd.left[:, real], svd.values[real], Product(right[real]))
+    return svd.leading(rank)
 
 
 def _mixed_scale(matrix: Product) -> float:
@@ -149,8 +155,8 @@ def _mixed_scale(matrix: Product) -> float:
     return float((squares(matrix.mix) @ column_squares(matrix.rows.T)).max())
 
 
-def _adjoint(axes: SVD) -> SVD:
-    return SVD(adjoint(axes.right.dense()), axes.values, Product(adjoint(axes.left)))
+def _adjoint(svd: SVD) -> SVD:
+    return SVD(adjoint(svd.right.dense()), svd.values, Product(adjoint(svd.left)))
 
 
 def _refined(rows: Array, values: Array, left: Array, resolution: float, tolerance: float) -> SVD:
@@ -180,22 +186,24 @@ def _refined(rows: Array, values: Array, left: Array, resolution: float, toleran
     return SVD(np.hstack([strong_left, weak_left]), found, Product(rotated[: len(found)]))
 
 
-def _graded_axes(matrix: Array, rounding: float, offset: Array | None) -> SVD | None:
-    """Return the axes of a matrix that is ill-conditioned only through its columns' units.
+def _graded_svd(matrix: Array, rounding: float, offset: Array | None) -> SVD | None:
+    """Return the SVD of a matrix that is ill-conditioned only through its columns' units.
 
     A small feature is not a zero feature, so its rank is judged with all columns at one scale.
     """
     norms = np.sqrt(column_squares(matrix))
     if offset is not None:  # A column that varies only in its last bits is a constant.
-        norms[norms < 4 * lapack.EPSILON * offset] = 0.0
-    if not norms.any() or norms[norms > 0].min() > 1e-7 * norms.max():
+        norms[norms < CENTRING_ERROR * offset] = 0.0
+    if not norms.any() or norms[norms > 0].min() > GRADED_COLUMNS * norms.max():
         return None
     scales = np.divide(1, norms, out=np.zeros_like(norms), where=norms > 0)
     scaled = matrix * scales
     spectrum = lapack.eigenvalues(scaled)
-    if ((spectrum > 1e-13 * spectrum[0]) & (spectrum < 1e-9 * spectrum[0])).any():
+    if (
+        (spectrum > DOUBTFUL_RANK[0] * spectrum[0]) & (spectrum < DOUBTFUL_RANK[1] * spectrum[0])
+    ).any():
         return None
     offset = None if offset is None else offset * scales
-    axes = truncated_svd(Product(scaled), rounding=rounding, offset=offset)
-    turn, values, right = lapack.graded_svd(axes.values[:, None] * axes.right.dense() * norms)
-    return SVD(axes.left @ turn, values, Product(right))
+    svd = truncated_svd(Product(scaled), rounding=rounding, offset=offset)
+    turn, values, right = lapack.graded_svd(svd.values[:, None] * svd.right.dense() * norms)
+    return SVD(svd.left @ turn, values, Product(right))

@@ -10,7 +10,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._data.threads import Advance, over_ranges, serial_blas
-from rankmap._fit.direct import ridge_regression
+from rankmap._fit.factorise import ridge_regression
 from rankmap._local.patches import Patches
 from rankmap._local.routing import groups
 from rankmap._local.stage import Experts

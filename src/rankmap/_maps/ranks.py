@@ -50,6 +50,11 @@ def first_minimum(errors: Array, within: float = 1e-9) -> int:
     return int(np.argmax(errors <= (1 + within) * errors.min()))
 
 
+def lowest_good_rank(errors: Array) -> int | None:
+    """Return the lowest rank above zero with the least of these errors, if there is one."""
+    return 1 + first_minimum(errors[1:]) if len(errors) > 1 else None
+
+
 def rank_for_share(risk_curve: Array, share: float) -> int:
     """Return the lowest rank that gains ``share`` of the attainable drop in risk."""
     excess = risk_curve - risk_curve.min()

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rankmap._data.arrays import Array, squares
 
 if TYPE_CHECKING:
+    from rankmap._maps.inversion import Inversion
     from rankmap._maps.novelty import Novelty
 
 
-class Assessment(Protocol):
+class Diagnostics(Protocol):
     """What a fit knows about its own errors: computed on demand, or read from a file."""
 
     @property
@@ -26,15 +27,18 @@ class Assessment(Protocol):
     def error_pattern(self) -> Array: ...
     @property
     def novelty(self) -> Novelty: ...
+    @property
+    def inversion(self) -> Inversion | None: ...
 
 
-class SettledAssessment(NamedTuple):
-    """An assessment that no longer holds the statistics."""
+class StoredDiagnostics(NamedTuple):
+    """Diagnostics that no longer hold the statistics."""
 
     risk_curve: Array
     expected_curve: Array
     error_pattern: Array
     novelty: Novelty
+    inversion: Inversion | None
 
 
 class Factors(NamedTuple):
@@ -71,11 +75,13 @@ class Solution:
     matrix: Factors | Unfactored
     input_mean: Array
     output_mean: Array
-    assessment: Assessment
+    diagnostics: Diagnostics
     chosen: dict[str, float] = field(default_factory=dict)
     """The ridge, shrinkage and noise level that the fit used."""
     curves: dict[str, Array] = field(default_factory=dict)
     """The estimated errors that automatic settings were chosen from."""
+    route: str | None = None
+    """How the factors were found. A file does not record it."""
 
     @property
     def factors(self) -> Factors:
@@ -94,9 +100,8 @@ class Solution:
         return self.factors.singular_values
 
 
-def fix_phases(factors: Factors) -> None:
+def fix_phases(encoder: Array, decoder: Array) -> None:
     """Make each decoder row's largest entry positive, so that every route gives the same codes."""
-    encoder, decoder, _ = factors
     # Symmetric data has entries that tie up to rounding, and the first of those should win.
     tilt = 1 - np.arange(decoder.shape[1]) * (1e-6 / decoder.shape[1])
     step, phases = max(1, 2**16 // len(tilt)), np.empty(len(decoder), decoder.dtype)
@@ -111,28 +116,19 @@ def fix_phases(factors: Factors) -> None:
 
 @dataclass(frozen=True, eq=False)
 class _Truncated:
-    """The assessment of a map that has lost its last decoder rows."""
+    """The diagnostics of a map that has lost its last decoder rows."""
 
-    whole: Assessment
+    whole: Diagnostics
     rank: int
     lost: Array
 
-    @property
-    def risk_curve(self) -> Array:
-        return self.whole.risk_curve
-
-    @property
-    def expected_curve(self) -> Array:
-        return self.whole.expected_curve
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.whole, name)
 
     @property
     def error_pattern(self) -> Array:
         drops = np.maximum(-np.diff(self.risk_curve)[self.rank :][: len(self.lost)], 0)
         return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)])
-
-    @property
-    def novelty(self) -> Novelty:
-        return self.whole.novelty
 
 
 def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
@@ -142,12 +138,11 @@ def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
     return replace(
         solution,
         matrix=Factors(encoder[:, :rank], decoder[:rank], values[:rank]),
-        assessment=_Truncated(solution.assessment, rank, lost),
+        diagnostics=_Truncated(solution.diagnostics, rank, lost),
     )
 
 
 def materialised(solution: Solution) -> Solution:
-    """Return the solution with its assessment worked out, and the statistics let go."""
-    parts = (getattr(solution.assessment, name) for name in SettledAssessment._fields)
-    assessment = SettledAssessment(*parts)  # First, since the factors can reuse its SVD.
-    return replace(solution, matrix=solution.factors, assessment=assessment)
+    """Return the solution with everything worked out, and the statistics let go."""
+    parts = (getattr(solution.diagnostics, name) for name in StoredDiagnostics._fields)
+    return replace(solution, diagnostics=StoredDiagnostics(*parts), matrix=solution.factors)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rankmap._data.arrays import Array
 from rankmap._io import container
-from rankmap._models.learned_operator import LearnedOperator
+from rankmap._models.learned_operator import LearnedOperator, as_model
 from rankmap._models.low_rank_map import LowRankMap
 from rankmap._models.model_file import parse_model
 
@@ -30,7 +30,4 @@ def model_in(
         from rankmap._models.local_file import parse_local  # Other models open without it.
 
         return parse_local(path, header, arrays)
-    solution, metadata, inversion = parse_model(path, header, arrays)
-    if inversion is None:
-        return LowRankMap(solution, metadata)
-    return LearnedOperator(solution, metadata, inversion)
+    return as_model(*parse_model(path, header, arrays))

@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 import warnings
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral
 from pathlib import Path
@@ -15,18 +15,16 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.samples import Batch, Samples
-from rankmap._fit import problems
-from rankmap._fit.folds import Splits, gather_folds
-from rankmap._fit.operator_svd import learn_operator
-from rankmap._fit.selection import Criterion
+from rankmap._fit.problems import PROBLEMS
 from rankmap._maps.noise import Noise
 from rankmap._maps.solution import Solution
-from rankmap._models.learned_operator import LearnedOperator
+from rankmap._models.learned_operator import as_model
 from rankmap._models.low_rank_map import LowRankMap
 from rankmap._models.metadata import PAIRED, FitMetadata, Kind
-from rankmap._models.moments import Moments, scrambled
+from rankmap._models.moments import Moments
 from rankmap._models.settings import Settings
-from rankmap._moments.gather import gather, gather_backward, require_room, turned
+from rankmap._moments.folds import Splits, gather_folds
+from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import POPULATION, Statistics, common_spaces
 
 
@@ -35,83 +33,51 @@ class Fit:
     """Statistics and settings, and the map that they give when it is first asked for."""
 
     settings: Settings
-    gathered: tuple[Statistics, ...]
-    criterion: Criterion | None = None
-    is_turnable: bool = False
-    """Whether backward statistics are to be made from the forward ones when they are needed."""
-
-    @property
-    def directions(self) -> tuple[Statistics, ...]:
-        if not self.is_turnable:
-            return self.gathered
-        return self.gathered[0], turned(self.gathered[0], paired=self.settings.kind == "operator")
+    gathered: Gathered
+    arguments: frozenset[str]
+    """Which of "groups", "moments" and "sample_weight" any call was given."""
 
     @cached_property
     def map(self) -> LowRankMap:
-        settings, statistics = self.settings, self.gathered[0]
+        problem, statistics = self.settings.problem, self.gathered.forward
         if not statistics.count:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
         statistics.require_normal_scale()
-        result: LowRankMap
-        if settings.kind == "operator":
-            weights = settings.image_weights, settings.data_weights
-            unsolved = replace(self)  # A copy, so that the map and this fit form no cycle.
-            solution, inverter = learn_operator(
-                statistics, lambda: unsolved.directions[1], settings.rank, settings.alpha, *weights
-            )
-            result = LearnedOperator(solution, self._metadata(solution), inverter)
-        else:
-            solution = self._solve()
-            result = LowRankMap(solution, self._metadata(solution))
-        if isinstance(settings.rank, int) and result.rank < settings.rank:
-            message = f"the data supports only rank {result.rank}, not {settings.rank}."
+        solution = problem.solve(self.gathered)
+        result = as_model(solution, self._metadata(solution))
+        if isinstance(problem.rank, int) and result.rank < problem.rank:
+            message = f"the data supports only rank {result.rank}, not {problem.rank}."
             warnings.warn(
                 f"{message} The map has rank {result.rank}.", stacklevel=_outside_package()
             )
         return result
 
-    def _solve(self) -> Solution:
-        settings, statistics = self.settings, self.gathered[0]
-        rank, affine, shrinkage = settings.rank, settings.affine, settings.shrinkage
-        if settings.kind == "autoencoder":
-            return problems.autoencode(statistics, rank, affine)
-        if settings.kind == "regression":
-            others = self.directions[1:] if settings.needs_target_moments else ()
-            targets = others[0].without_targets() if others else None
-            return problems.regress(
-                statistics, rank, settings.alpha, affine, self.criterion, targets
-            )
-        if settings.kind == "forward":
-            return problems.imitate(statistics, settings.forward, rank, affine, shrinkage)
-        forward = None if settings.operator is None else settings.forward
-        return problems.recover(statistics, forward, settings.noise, rank, affine, shrinkage)
-
     def _metadata(self, solution: Solution) -> FitMetadata:
-        settings, statistics = self.settings, self.gathered[0]
-        target_mean = statistics.mean[-statistics.spaces[-1].size :]
+        settings, statistics = self.settings, self.gathered.forward
+        problem, mean = settings.problem, statistics.mean[-statistics.spaces[-1].size :]
         estimated = solution.chosen.get("noise")
         return FitMetadata(
-            settings.kind,
+            problem.kind,
             settings.inputs,
             settings.outputs,
             statistics.count if statistics.count < POPULATION else math.inf,
-            settings.forward(target_mean[None])[0] if settings.kind == "forward" else target_mean,
+            problem.observe(mean[None])[0] if problem.observed == "outputs" else mean,
             settings.parameters,
-            settings.noise if estimated is None else Noise(np.array(estimated)),
-            settings.operator,
-            settings.image_weights,
-            settings.data_weights,
+            problem.noise if estimated is None else Noise(np.array(estimated)),
+            problem.operator,
+            problem.image_weights,
+            problem.data_weights,
+            tuple(sorted(self.arguments)),
         )
 
     @property
     def moments(self) -> Moments:
-        return Moments._of(tuple(map(scrambled, self.directions)))
+        return Moments._of(self.gathered.directions)
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy that leaves the process must not carry the samples, or the folds made of them.
-        solved = {"map": self.map} if self.criterion else {}
-        hidden = {"gathered": self.moments._directions, "criterion": None, "is_turnable": False}
-        return vars(self) | solved | hidden
+        solved = {"map": self.map} if self.gathered.folds else {}
+        return vars(self) | solved | {"gathered": Gathered.of_directions(self.moments._scrambled())}
 
 
 def _outside_package() -> int:
@@ -134,41 +100,40 @@ def fit(
     **parameters: Any,
 ) -> Fit:
     """Check the settings, and add the samples, or their `Moments`, to ``previous``."""
-    earlier = previous.directions if previous else (None, None)
+    earlier = previous.gathered if previous else None
+    given = {
+        "groups": groups,
+        "sample_weight": sample_weight,
+        "moments": isinstance(X, Moments) or None,
+    }
+    arguments = frozenset(name for name, value in given.items() if value is not None)
+    arguments |= previous.arguments if previous else set()
     cv = parameters.get("cv")
     if cv is not None and (previous or isinstance(X, Moments)):
         raise ValueError("cv needs all the samples in one call of fit. Leave cv out, or pass them.")
-    if previous and previous.gathered[0].count >= POPULATION:
+    if earlier and earlier.forward.count >= POPULATION:
         raise ValueError("samples cannot be added to exact moments. Build those with a count.")
     if groups is not None and not hasattr(cv, "split"):
         raise ValueError("groups needs a splitter that uses them, such as cv=GroupKFold().")
     if isinstance(X, Moments):
         if y is not None or sample_weight is not None:
             raise ValueError("Moments already hold the targets and the weights. Pass them alone.")
-        directions = _directions_for(kind, X)
-        if previous:
-            directions = (Moments._of(previous.directions) + Moments._of(directions))._directions
-        return Fit(Settings.checked(kind, directions[0].spaces, parameters), directions)
+        _require_suitable(kind, X)
+        gathered = Gathered.of_directions((previous.moments + X if previous else X)._directions)
+        return Fit(Settings.checked(kind, gathered.forward.spaces, parameters), gathered, arguments)
 
-    batch = _batch(kind, X, y, sample_weight, earlier[0])
-    spaces = common_spaces(earlier[0].spaces, batch.spaces) if earlier[0] else batch.spaces
+    batch = _batch(kind, X, y, sample_weight, earlier.forward if earlier else None)
+    spaces = common_spaces(earlier.forward.spaces, batch.spaces) if earlier else batch.spaces
     if previous and previous.settings.came_from(spaces, parameters):
         settings = previous.settings  # Checking an operator again may mean running a simulation.
     else:
         settings = Settings.checked(kind, spaces, parameters)
-    splits = None if cv is None else _splits(cv, batch, y, groups)
-    if splits is not None and (settings.alpha is None or settings.rank == "auto"):
-        statistics, criterion = gather_folds(batch, splits, settings.affine)
-        return Fit(settings, (statistics,), criterion)
-    if kind == "operator":  # It keeps both directions, and both sets of singular vectors.
-        require_room(batch, len(batch), copies=2)
-    forward, paired = gather(batch, earlier[0]), kind == "operator"
-    if len(earlier) < 2 or not (paired or settings.needs_target_moments):
-        return Fit(settings, (forward,))
-    before = earlier[1] if paired or earlier[1] is None else earlier[1].without_targets()
-    if (backward := gather_backward(batch, before, paired=paired)) is None:
-        return Fit(settings, (forward,), is_turnable=True)
-    return Fit(settings, (forward, backward))
+    if cv is None:
+        return Fit(
+            settings, Gathered.of(batch, settings.problem.backward(spaces), earlier), arguments
+        )
+    statistics, folds = gather_folds(batch, _splits(cv, batch, y, groups))
+    return Fit(settings, Gathered(statistics, folds=folds), arguments)
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:
@@ -182,13 +147,16 @@ def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None)
     return Batch.of(sides[0], sides[1] if kind in PAIRED else None, weights)
 
 
-def _directions_for(kind: Kind, moments: Moments) -> tuple[Statistics, ...]:
+def _require_suitable(kind: Kind, moments: Moments) -> None:
     if (kind in PAIRED) != (moments.target_shape is not None):
         needed = "pairs, from_samples(X, y)" if kind in PAIRED else "clean samples, from_samples(X)"
         raise ValueError(f"this {kind} fit needs the moments of {needed}, but got {moments!r}.")
-    if kind == "operator" and [len(each.spaces) for each in moments._directions] != [2, 2]:
-        raise ValueError("a regression's moments lack the targets' own. Use Moments.from_samples.")
-    return moments._directions
+    sides = [len(each.spaces) for each in moments._directions]
+    if PROBLEMS[kind].needs_both_directions and sides != [2, 2]:
+        raise ValueError(
+            "these moments came from a regression, which does not gather the targets' own. "
+            "Gather them with Moments.from_samples(X, y)."
+        )
 
 
 def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from numbers import Real
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
 
@@ -20,12 +19,9 @@ from rankmap._data.samples import Batch
 from rankmap._data.space import Space
 from rankmap._data.threads import Advance
 from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
-from rankmap._maps.solution import materialised
+from rankmap._maps.solution import Solution
 from rankmap._models.low_rank_map import LowRankMap, read_only
-from rankmap._models.model_file import write_model
-
-if TYPE_CHECKING:
-    from rankmap._fit.operator_svd import Inverter
+from rankmap._models.metadata import FitMetadata
 
 _BLOCK = 256
 
@@ -57,12 +53,12 @@ class LearnedOperator(LowRankMap):
     that span into itself. `predict` maps images to data, and `solve` maps data to images.
     """
 
-    _inverter: Inversion | Inverter
+    _has_uncorrelated_codes = False
     _in_precision: dict[Any, Inversion] = field(default_factory=dict)
 
     @property
     def _inversion(self) -> Inversion:
-        return self._inverter if isinstance(self._inverter, Inversion) else self._inverter.inversion
+        return cast(Inversion, self._solution.diagnostics.inversion)
 
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
@@ -262,9 +258,6 @@ class LearnedOperator(LowRankMap):
             )
         return np.sqrt(misfit / reach * (room or len(span)))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the operator to a safetensors file, which `rankmap.load` reads."""
-        write_model(path, self._solution, self._metadata, self._inversion)
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (materialised(self._solution), self._metadata, self._inversion)
+def as_model(solution: Solution, metadata: FitMetadata) -> LowRankMap:
+    return (LearnedOperator if metadata.kind == "operator" else LowRankMap)(solution, metadata)

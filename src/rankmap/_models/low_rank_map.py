@@ -47,6 +47,7 @@ class LowRankMap:
 
     _solution: Solution
     _metadata: FitMetadata
+    _has_uncorrelated_codes = True
 
     @property
     def kind(self) -> Kind:
@@ -129,7 +130,7 @@ class LowRankMap:
     @property
     def risk_curve(self) -> Array:
         """The squared error of one training sample at rank 0, 1, 2, …, up to full rank."""
-        return read_only(self._solution.assessment.risk_curve)
+        return read_only(self._solution.diagnostics.risk_curve)
 
     @property
     def risk(self) -> float:
@@ -157,14 +158,14 @@ class LowRankMap:
     @cached_property
     def std(self) -> Array:
         """The root mean square error to expect of each output on new samples."""
-        pattern, curve = self._error_pattern(), self._solution.assessment.expected_curve
+        pattern, curve = self._error_pattern(), self._solution.diagnostics.expected_curve
         variance = pattern * self._at_rank(curve) / (pattern.sum() or 1.0)
         if self._output_scales is not None:
             variance = variance * inverse_scales(self._output_scales) ** 2
         return read_only(np.sqrt(variance).reshape(self.output_shape))
 
     def _error_pattern(self) -> Array:
-        return self._solution.assessment.error_pattern
+        return self._solution.diagnostics.error_pattern
 
     def _at_rank(self, curve: Array) -> float:
         return float(curve[min(self.rank, len(curve) - 1)])
@@ -216,7 +217,7 @@ class LowRankMap:
             Also return error bars: `std`, repeated for each sample.
         """
         samples, outputs = self._samples(X, self._metadata.inputs), self._metadata.outputs
-        if samples.origin is not None and self.kind in ("autoencoder", "denoiser"):
+        if samples.origin is not None and self._metadata.keeps_space:
             outputs = outputs.or_labels_of(samples.space)
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
@@ -242,7 +243,7 @@ class LowRankMap:
 
     def novelty(self, X: Any) -> AnyArray:
         """Return how unlike the training inputs each input is: about 1 if typical, more if not."""
-        samples, model = self._samples(X, self._metadata.inputs), self._solution.assessment.novelty
+        samples, model = self._samples(X, self._metadata.inputs), self._solution.diagnostics.novelty
         mean = self._solution.input_mean
 
         def score(rows: AnyArray, _out: Array | None) -> AnyArray:
@@ -309,13 +310,13 @@ class LowRankMap:
         )
         if lower > self.rank:
             raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
-        solution = truncated(self._solution, lower, uncorrelated=self.kind != "operator")
+        solution = truncated(self._solution, lower, uncorrelated=self._has_uncorrelated_codes)
         metadata = replace(self._metadata, parameters=self.parameters | {"rank": wanted})
         return replace(self, _solution=solution, _metadata=metadata)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to a safetensors file, which `rankmap.load` reads."""
-        write_model(path, self._solution, self._metadata, None)
+        write_model(path, self._solution, self._metadata)
 
     def to_torch(self, dtype: Any = None) -> Any:
         """Return a trainable ``torch.nn.Module`` whose two linear layers are set to this map.
@@ -328,11 +329,11 @@ class LowRankMap:
 
     def summary(self) -> dict[str, Any]:
         """Return the main facts, in a form that JSON can hold."""
-        expected = self._at_rank(self._solution.assessment.expected_curve)
+        expected = self._at_rank(self._solution.diagnostics.expected_curve)
         return summarise(self._metadata, self._solution, self.risk, expected)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The statistics behind an unread assessment may be as large as the training data.
+        # The statistics behind unread diagnostics may be as large as the training data.
         return type(self), (materialised(self._solution), self._metadata)
 
     def __repr__(self) -> str:

@@ -4,21 +4,23 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._data.samples import Space
+from rankmap._fit.problems import PROBLEMS
 from rankmap._maps.noise import Noise
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
 
-Kind: TypeAlias = Literal["autoencoder", "denoiser", "forward", "inverse", "regression", "operator"]
+Kind: TypeAlias = str
+"""A key of `PROBLEMS`."""
 OperatorRecord: TypeAlias = tuple[dict[str, Any], dict[str, Array]]
 
-PAIRED = ("regression", "operator")
+PAIRED = tuple(kind for kind, problem in PROBLEMS.items() if problem.is_paired)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,17 @@ class FitMetadata:
     given_operator: Operator | OperatorRecord | None = None
     image_weights: Array | None = None
     data_weights: Array | None = None
+    arguments: tuple[str, ...] = ()
+    """Which of "groups", "moments" and "sample_weight" the fit was given."""
+
+    @property
+    def _observed(self) -> str | None:
+        return PROBLEMS[self.kind].observed
+
+    @property
+    def keeps_space(self) -> bool:
+        """Whether an output is another version of the input."""
+        return self.kind not in PAIRED and not self._observed
 
     @cached_property
     def operator(self) -> Operator | None:
@@ -46,12 +59,11 @@ class FitMetadata:
     @property
     def samples(self) -> Space:
         """The space of the samples that the fit took as ``X``."""
-        return self.outputs if self.kind == "inverse" else self.inputs
+        return self.outputs if self._observed == "inputs" else self.inputs
 
     @property
     def can_simulate(self) -> bool:
-        needs_operator = self.kind in ("forward", "inverse")
-        return self.kind not in PAIRED and not (needs_operator and self.given_operator is None)
+        return self.kind not in PAIRED and not (self._observed and self.given_operator is None)
 
     def require_simulation(self) -> None:
         if not self.can_simulate:
@@ -65,7 +77,7 @@ class FitMetadata:
     def clean_pairs(self, rows: Array) -> tuple[Array, Array]:
         """Return the mean input, and the target, that go with each clean sample."""
         seen = rows if self.operator is None else self.operator.apply(rows).reshape(len(rows), -1)
-        if self.kind == "forward":
+        if self._observed == "outputs":
             return rows, seen
         return (
             seen if self.noise is None or self.noise.mean is None else seen + self.noise.mean,

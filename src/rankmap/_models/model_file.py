@@ -8,12 +8,13 @@ from typing import Any
 
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space, label_record
+from rankmap._fit.problems import PROBLEMS
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._maps.inversion import Inversion
 from rankmap._maps.noise import Noise
 from rankmap._maps.novelty import Novelty
-from rankmap._maps.solution import Factors, SettledAssessment, Solution, materialised
+from rankmap._maps.solution import Factors, Solution, StoredDiagnostics, materialised
 from rankmap._models.metadata import FitMetadata
 
 _MAP = ("encoder", "decoder", "singular_values", "input_mean", "output_mean")
@@ -24,13 +25,13 @@ def write_model(
     path: str | os.PathLike[str],
     solution: Solution,
     metadata: FitMetadata,
-    inversion: Inversion | None,
 ) -> None:
     solution, record = materialised(solution), metadata.given_operator
     if record is not None and not isinstance(record, tuple):
         from rankmap.operators import describe
 
         record = describe(record)
+    inversion = solution.diagnostics.inversion
     operator, operator_arrays = record or (None, {})
     labels, label_arrays = label_record([metadata.inputs, metadata.outputs])
     header = {
@@ -44,15 +45,16 @@ def write_model(
         "parameters": metadata.parameters,
         "chosen": solution.chosen,
         "operator": operator,
+        "arguments": metadata.arguments,
         **labels,
     }
     arrays = {
         **{name: getattr(solution, name) for name in _MAP},
-        **{name: getattr(solution.assessment, name) for name in _CURVES},
+        **{name: getattr(solution.diagnostics, name) for name in _CURVES},
         "target_mean": metadata.target_mean,
         "image_weights": metadata.image_weights,
         "data_weights": metadata.data_weights,
-        **prefixed("novelty", solution.assessment.novelty._asdict()),
+        **prefixed("novelty", solution.diagnostics.novelty._asdict()),
         **prefixed("search", solution.curves),
         **prefixed("noise", vars(metadata.noise) if metadata.noise else {}),
         **prefixed("inversion", inversion._asdict() if inversion else {}),
@@ -64,25 +66,29 @@ def write_model(
 
 def parse_model(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
-) -> tuple[Solution, FitMetadata, Inversion | None]:
+) -> tuple[Solution, FitMetadata]:
     with container.parsing(path):
         if header["content"] != "model":
             raise ValueError(
                 f"{path} holds statistics, not a model. Open it with Moments.load, or fit from it."
             )
-        curves = {name: arrays[name] for name in _CURVES}
+        noise, inversion = under("noise", arrays), under("inversion", arrays)
+        diagnostics = StoredDiagnostics(
+            **{name: arrays[name] for name in _CURVES},
+            novelty=Novelty(**under("novelty", arrays)),
+            inversion=Inversion(**inversion) if inversion else None,
+        )
         solution = Solution(
             Factors(*(arrays[name] for name in Factors._fields)),
             arrays["input_mean"],
             arrays["output_mean"],
-            assessment=SettledAssessment(**curves, novelty=Novelty(**under("novelty", arrays))),
+            diagnostics,
             chosen=header["chosen"],
             curves=under("search", arrays),
         )
-        noise, inversion = under("noise", arrays), under("inversion", arrays)
         operator_arrays = prefixed("operator", under("operator", arrays))
         metadata = FitMetadata(
-            header["kind"],
+            PROBLEMS[header["kind"]].kind,
             Space.from_json(header["input_shape"], header["input_names"]).with_record(
                 0, header, arrays
             ),
@@ -96,8 +102,9 @@ def parse_model(
             (header["operator"], operator_arrays) if header["operator"] else None,
             arrays.get("image_weights"),
             arrays.get("data_weights"),
+            tuple(header.get("arguments", ())),
         )
         p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size
         shapes = dict(zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True))
         container.require_sound(path, arrays, shapes | {"error_pattern": (q,), "target_mean": (q,)})
-        return solution, metadata, Inversion(**inversion) if inversion else None
+        return solution, metadata

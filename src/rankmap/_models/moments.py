@@ -16,13 +16,13 @@ from rankmap._data.samples import Batch, Samples
 from rankmap._data.space import Space, label_record
 from rankmap._io import container
 from rankmap._linalg import lapack
-from rankmap._moments.gather import gather, gather_backward, turned
+from rankmap._moments.gathered import Gathered
 from rankmap._moments.scatter import Gram, SquareRoot
 from rankmap._moments.sketch import Sketch
 from rankmap._moments.statistics import POPULATION, Statistics
 
 
-def scrambled(statistics: Statistics) -> Statistics:
+def _scrambled(statistics: Statistics) -> Statistics:
     """Rotate a square root's rows at random. The sums stay, and the samples cannot be read off."""
     root = statistics.scatter
     if not isinstance(root, SquareRoot):
@@ -107,11 +107,14 @@ class Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
         batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
-        forward = gather(batch)
-        if y is None:
-            return cls._of((scrambled(forward),))
-        backward = gather_backward(batch, None, paired=True) or turned(forward, paired=True)
-        return cls._of((scrambled(forward), scrambled(backward)))
+        return cls._of(Gathered.of(batch, None if y is None else "pairs").directions)
+
+    def _scrambled(self) -> tuple[Statistics, ...]:
+        """Return the statistics in the form in which they may leave the process."""
+        return tuple(map(_scrambled, self._directions))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_directions": self._scrambled()}
 
     def __add__(self, other: Moments) -> Moments:
         if not isinstance(other, Moments):
@@ -172,7 +175,7 @@ class Moments:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the moments to a safetensors file."""
         tensors: dict[str, Any] = {}
-        for prefix, statistics in zip(("forward", "backward"), self._directions, strict=False):
+        for prefix, statistics in zip(("forward", "backward"), self._scrambled(), strict=False):
             scatter, (marks, powers) = statistics.scatter, statistics.sketch
             parts: dict[str, Any] = (
                 {"products": scatter.products, "target_squares": scatter.target_squares}

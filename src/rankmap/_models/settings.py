@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +14,20 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Names, Space, column_names, describe, positions, same_space
-from rankmap._maps.noise import Noise
-from rankmap._maps.ranks import Rank, checked_rank
-from rankmap._models.metadata import PAIRED, Kind
+from rankmap._data.frames import column_names
+from rankmap._data.matching import positions
+from rankmap._data.shapes import format_size, same_space
+from rankmap._data.space import Names, Space
+from rankmap._fit.problems import PROBLEMS, Problem
+from rankmap._maps.noise import Noise, PoissonNoise
+from rankmap._maps.ranks import checked_rank
+from rankmap._models.metadata import Kind
 from rankmap._models.moments import Moments
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
 
-DEFAULTS: dict[Kind, dict[str, Any]] = {
-    "autoencoder": {"rank": None, "affine": True},
-    "denoiser": {"noise": None, "rank": None, "affine": True, "shrinkage": "auto"},
-    "forward": {"operator": None, "rank": None, "affine": True, "shrinkage": "auto"},
-    "inverse": {"operator": None, "noise": None, "rank": None, "affine": True, "shrinkage": "auto"},
-    "regression": {"rank": None, "alpha": "auto", "affine": True, "cv": None},
-    "operator": {"rank": None, "alpha": "auto", "image_weights": None, "data_weights": None},
-}
+DEFAULTS = {kind: problem.defaults for kind, problem in PROBLEMS.items()}
 
 
 def is_auto(value: object) -> bool:
@@ -67,20 +66,20 @@ def _per_entry(name: str, value: Any, space: Space) -> Array:
     return values.astype(float).reshape((-1,) if values.ndim else ())
 
 
-def _noise(value: Any, observations: Space, kind: Kind) -> Noise | None:
-    if is_auto(value) and kind == "denoiser":
+def _noise(value: Any, observations: Space, *, may_estimate: bool) -> Noise | None:
+    if is_auto(value) and may_estimate:
         return None
     if value is None or is_auto(value):
         raise ValueError(
             "noise must be given: the standard deviation of the noise on the observations, in the "
             "units of the data, or 0 for none."
-            + (' If the samples are noisy themselves, pass "auto".' * (kind == "denoiser"))
+            + (' If the samples are noisy themselves, pass "auto".' * (may_estimate))
         )
     if not isinstance(value, Moments):
         return Noise(_per_entry("noise", value, observations))
     if value.target_shape is not None or not same_space(value.shape, observations.shape):
         raise ValueError(
-            f"noise is {value!r}, but observations have {describe(observations.shape)} values. "
+            f"noise is {value!r}, but observations have {format_size(observations.shape)} values. "
             "Gather its moments from noise alone, shaped like the observations."
         )
     (statistics,) = value._directions
@@ -121,65 +120,52 @@ def _plain(value: Any) -> Any:
         return f"<{'×'.join(map(str, value.shape))} array>" if value.shape else float(value)
     if isinstance(value, Iterable):
         return f"<{type(value).__name__}>"
-    return f"<function {value.__name__}>" if hasattr(value, "__name__") else repr(value)
+    if isinstance(value, Moments | PoissonNoise) or hasattr(value, "get_n_splits"):
+        return repr(value)
+    from rankmap.operators import label  # Any other repr may hold a path or a private argument.
+
+    return label(value)
+
+
+def _flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} is {value!r}, but must be True or False.")
+    return bool(value)
 
 
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """None stands for "auto" in ``alpha``, ``shrinkage`` and a denoiser's ``noise``."""
-
-    kind: Kind
+    problem: Problem
     inputs: Space
     outputs: Space
     parameters: dict[str, Any]
-    rank: Rank
-    affine: bool
-    alpha: float | None
-    shrinkage: float | None
-    noise: Noise | None
-    operator: Operator | None
-    image_weights: Array | None
-    data_weights: Array | None
+    """What was given, in a form that JSON can hold."""
     given: tuple[tuple[Space, ...], dict[str, Any]]
 
     @classmethod
     def checked(cls, kind: Kind, spaces: tuple[Space, ...], given: dict[str, Any]) -> Settings:
-        given = DEFAULTS[kind] | given
-        inputs, outputs, operator = spaces[0], spaces[-1], None
-        if "operator" in given:
-            operator = _operator(given["operator"], inputs)
-            data = Space(operator.output_shape)
-            inputs, outputs = (data, outputs) if kind == "inverse" else (inputs, data)
-        affine = given.get("affine", False)
-        if not isinstance(affine, bool | np.bool_):
-            raise ValueError(f"affine is {affine!r}, but must be True or False.")
-        return cls(
-            kind,
-            inputs,
-            outputs,
-            {name: _plain(value) for name, value in given.items()},
-            checked_rank(given["rank"], min(inputs.size, outputs.size), auto=kind in PAIRED),
-            bool(affine),
-            _number_or_auto("alpha", given.get("alpha", 0), np.finfo(float).max),
-            _number_or_auto("shrinkage", given.get("shrinkage", 0), 1),
-            _noise(given["noise"], inputs, kind) if "noise" in given else None,
-            operator,
-            _weights("image_weights", given.get("image_weights"), inputs),
-            _weights("data_weights", given.get("data_weights"), outputs),
-            (spaces, given),
-        )
+        problem, sides = PROBLEMS[kind], {"inputs": spaces[0], "outputs": spaces[-1]}
+        given, operator = problem.defaults | given, None
+        if problem.observed:
+            operator = _operator(given["operator"], spaces[0])
+            sides[problem.observed] = Space(operator.output_shape)
+        inputs, outputs = sides.values()
+        checks: dict[str, Callable[[Any], Any]] = {
+            "affine": partial(_flag, "affine"),
+            "rank": partial(
+                checked_rank, limit=min(inputs.size, outputs.size), auto=problem.is_paired
+            ),
+            "alpha": partial(_number_or_auto, "alpha", most=sys.float_info.max),
+            "shrinkage": partial(_number_or_auto, "shrinkage", most=1),
+            "noise": partial(_noise, observations=inputs, may_estimate=not problem.observed),
+            "operator": lambda _: operator,
+            "image_weights": partial(_weights, "image_weights", space=inputs),
+            "data_weights": partial(_weights, "data_weights", space=outputs),
+        }
+        checked = {name: check(given[name]) for name, check in checks.items() if name in given}
+        parameters = {name: _plain(value) for name, value in given.items()}
+        return cls(problem(**checked), inputs, outputs, parameters, (spaces, given))
 
     def came_from(self, spaces: tuple[Space, ...], parameters: dict[str, Any]) -> bool:
         own_spaces, own = self.given
         return spaces == own_spaces and all(own[name] is new for name, new in parameters.items())
-
-    @property
-    def needs_target_moments(self) -> bool:
-        """Say whether a regression chooses with a rank, and can afford the targets' own moments."""
-        chooses = self.rank == "auto" or (self.alpha is None and isinstance(self.rank, int))
-        affordable = self.outputs.size <= max(2 * self.inputs.size, 2048)
-        return self.kind == "regression" and chooses and affordable
-
-    def forward(self, rows: Array) -> Array:
-        assert self.operator is not None
-        return self.operator.apply(rows).reshape(len(rows), -1)

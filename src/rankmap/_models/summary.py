@@ -20,7 +20,7 @@ def summarise(
         "rank": len(solution.singular_values),
         "samples": metadata.count if math.isfinite(metadata.count) else None,
         "risk": risk,
-        "risk_at_rank_0": float(solution.assessment.risk_curve[0]),
+        "risk_at_rank_0": float(solution.diagnostics.risk_curve[0]),
         "expected_rms_error": math.sqrt(expected / metadata.outputs.size),
         "parameters": dict(metadata.parameters),
         "chosen": dict(solution.chosen),

@@ -44,27 +44,6 @@ def gather(
     return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
 
 
-def gather_backward(
-    batch: Batch, previous: Statistics | None, *, paired: bool
-) -> Statistics | None:
-    """Return statistics whose inputs are the targets, paired with the inputs or alone.
-
-    Return None if the forward statistics still hold every row, so that `turned` can give them.
-    """
-    if previous is None and len(batch) <= min(side.size for side in batch.sides):
-        return None
-    return gather(Batch(batch.sides[::-1][: 1 + paired], batch.weights), previous, sketched=False)
-
-
-def turned(forward: Statistics, *, paired: bool) -> Statistics:
-    size, spaces = forward.inputs, forward.spaces[::-1][: 1 + paired]
-    rows, mean = forward.scatter.root().rows, np.roll(forward.mean, -size)
-    rows = np.roll(rows, -size, axis=1) if paired else rows[:, size:]
-    return Statistics(
-        spaces, forward.count, mean[: rows.shape[1]], SquareRoot.of(rows, spaces[0].size)
-    )
-
-
 def require_room(batch: Batch, height: int, copies: int = 1) -> None:
     """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
     side = min(height, batch.inputs)

@@ -15,10 +15,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares
 from rankmap._linalg import lapack
-
-# A Gram matrix resolves the data if no eigenvalue of the correlation matrix is below this, which
-# leaves about nine digits in the worst direction.
-RESOLUTION = 1e-7
+from rankmap._linalg.tolerances import CANCELLATION, SOLVE_RESOLUTION
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +29,14 @@ class Gram:
     @property
     def inputs(self) -> int:
         return len(self.products)
+
+    @property
+    def own(self) -> Array:
+        return self.products[:, : self.inputs]
+
+    @property
+    def cross(self) -> Array:
+        return self.products[:, self.inputs :]
 
     @property
     def input_squares(self) -> Array:
@@ -49,20 +54,20 @@ class Gram:
 
     def squares_along(self, directions: Array) -> Array:
         """Return the inputs' sum of squares along each row of ``directions``."""
-        turned = directions @ self.products[:, : self.inputs]
+        turned = directions @ self.own
         return np.einsum("ij,ij->i", turned, directions.conj()).real
 
     def without_targets(self) -> Gram:
-        return Gram(self.products[:, : self.inputs], np.empty(0), self.floor)
+        return Gram(self.own, np.empty(0), self.floor)
 
     def _cholesky(self, shift: Array | float) -> Array | None:
         # A constant input has an empty row and column: a one on the diagonal sets it aside.
         shifts = np.where(self.input_squares > 0, shift, 1.0)
-        return lapack.cholesky(self.products[:, : self.inputs], shifts)
+        return lapack.cholesky(self.own, shifts)
 
     def resolved(self, ridge: float = 0.0) -> Gram | None:
         """Return this matrix if, with the ridge added, it resolves every direction."""
-        needed = RESOLUTION * self.input_squares
+        needed = SOLVE_RESOLUTION * self.input_squares
         if (10 * self.floor + ridge >= needed).all():
             return self
         if self._cholesky(ridge - needed) is None:
@@ -73,7 +78,7 @@ class Gram:
         """Say whether no input or target follows from the inputs to within this share of it."""
         if (upper := self._cholesky(-share * self.input_squares)) is None:
             return False
-        explained = lapack.solve_upper(upper, self.products[:, self.inputs :], transposed=True)
+        explained = lapack.solve_upper(upper, self.cross, transposed=True)
         return bool((column_squares(explained) <= (1 - share) * self.target_squares).all())
 
     def whitened(self, ridge: float = 0.0) -> tuple[Array, Array]:
@@ -81,14 +86,14 @@ class Gram:
         upper = self._cholesky(ridge)
         if upper is None:
             raise ValueError("the statistics hold a covariance that is not positive semidefinite.")
-        return upper, lapack.solve_upper(upper, self.products[:, self.inputs :], transposed=True)
+        return upper, lapack.solve_upper(upper, self.cross, transposed=True)
 
     def root(self) -> SquareRoot:
         upper, targets = self.whitened()
         rows = np.hstack([upper, targets]) if targets.size else upper
         varying = self.input_squares > 0
         rest = self.target_squares - column_squares(targets)
-        rest[rest < 1e-13 * self.target_squares] = 0.0  # Below this, only cancellation is left.
+        rest[rest < CANCELLATION * self.target_squares] = 0.0
         return SquareRoot((rows if varying.all() else rows[varying],), self.inputs, rest)
 
 

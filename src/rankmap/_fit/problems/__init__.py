@@ -1,0 +1,23 @@
+"""One small class for each kind of problem. Each only decides which sums reach the solver."""
+
+from rankmap._fit.problems.base import Problem
+from rankmap._fit.problems.operator import OperatorProblem
+from rankmap._fit.problems.regression import RegressionProblem
+from rankmap._fit.problems.signal import (
+    AutoencoderProblem,
+    DenoiserProblem,
+    ForwardProblem,
+    InverseProblem,
+)
+
+PROBLEMS: dict[str, type[Problem]] = {
+    problem.kind: problem
+    for problem in (
+        AutoencoderProblem,
+        DenoiserProblem,
+        ForwardProblem,
+        InverseProblem,
+        RegressionProblem,
+        OperatorProblem,
+    )
+}

@@ -1,0 +1,74 @@
+"""What every kind of problem has, and the chain from its moments to its map."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
+
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Space
+from rankmap._fit.diagnostics import Diagnostics
+from rankmap._fit.least_squares import times
+from rankmap._fit.posed import Posed
+from rankmap._maps.inversion import inverse_scales
+from rankmap._maps.ranks import Rank, rank_for_share
+from rankmap._maps.solution import Factors, Solution, Unfactored, fix_phases
+from rankmap._moments.gathered import Backward, Gathered
+
+if TYPE_CHECKING:
+    from rankmap._maps.noise import Noise
+    from rankmap.operators import Operator
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Problem:
+    """The fields are checked settings, in which None stands for "auto"."""
+
+    kind: ClassVar[str]
+    defaults: ClassVar[dict[str, Any]]
+    """The settings that users may give."""
+    diagnostics: ClassVar[type[Diagnostics]]
+    is_paired: ClassVar[bool] = False
+    needs_both_directions: ClassVar[bool] = False
+    observed: ClassVar[Literal["inputs", "outputs"] | None] = None
+    """The side of the map that a known operator makes from the samples."""
+
+    rank: Rank
+    affine: bool = False
+    operator: Operator | None = None
+    noise: Noise | None = None
+    image_weights: Array | None = None
+    data_weights: Array | None = None
+
+    @property
+    def given_rank(self) -> int | float | None:
+        return None if isinstance(self.rank, str) else self.rank
+
+    def backward(self, spaces: tuple[Space, ...]) -> Backward:
+        """Say which moments of the targets it needs, beyond those of the regression on them."""
+        return "pairs" if self.needs_both_directions else None
+
+    def pose(self, gathered: Gathered) -> Posed:
+        raise NotImplementedError
+
+    def observe(self, rows: Array) -> Array:
+        """Return what the operator, if there is one, makes of flat rows."""
+        return rows if self.operator is None else self.operator.apply(rows).reshape(len(rows), -1)
+
+    def solve(self, gathered: Gathered) -> Solution:
+        posed = self.pose(gathered)
+        rank = posed.rank
+        rank = rank_for_share(posed.risk_curve, rank) if isinstance(rank, float) else rank
+        route, factors, dense = posed.factorise(rank)
+        scales = posed.least_squares.input_scales, posed.least_squares.target_scales
+
+        def in_units() -> Factors:
+            encoder, decoder, values = factors()
+            fix_phases(encoder, decoder)
+            decoder = decoder if scales[1] is None else decoder * inverse_scales(scales[1])
+            return Factors(times(encoder.T, scales[0]).T, decoder, values)
+
+        matrix = in_units() if dense is None else Unfactored(times(dense.T, scales[0]).T, in_units)
+        diagnostics = self.diagnostics(posed, rank)
+        means = posed.input_mean, posed.output_mean
+        return Solution(matrix, *means, diagnostics, posed.chosen, posed.curves, route.name)

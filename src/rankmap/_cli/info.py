@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _SHOWN_VALUES = 5
 _SHOWN_NAMES = 16
+_LABEL_WIDTH = 18
 
 
 def describe_file(path: Path, *, as_json: bool) -> None:
@@ -77,7 +78,7 @@ def listed(names: Sequence[str]) -> str:
 
 
 def print_rows(rows: Sequence[tuple[str, str]]) -> None:
-    width = max((len(label) for label, _ in rows), default=0)
+    width = max([_LABEL_WIDTH, *(len(label) for label, _ in rows)])
     for label, text in rows:
         print(f"{label:{width}}  {text}")
 

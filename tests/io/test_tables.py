@@ -1,21 +1,28 @@
 import datetime
+import gzip
+import re
+import uuid
 
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
+from pyarrow import parquet
 
 import rankmap
+from rankmap._io.dataset import Dataset
 from rankmap._io.read import open_data
+from rankmap._io.write import write_data
 
 HEADER = "id,date,a,b\n"
 BODY = "007,2024-01-02,1.5,1234.25\n008,2024-01-03,-2.5,5.125\n010,2024-01-14,0.25,6000\n"
 VALUES = [[1.5, 1234.25], [-2.5, 5.125], [0.25, 6000]]
 # Tables longer than the rows that decide the layout take the fast route.
-LENGTHS = pytest.mark.parametrize("repeats", [1, 80], ids=["short", "long"])
+LENGTHS = pytest.mark.parametrize("repeats", [1, 110], ids=["short", "long"])
 
 
 @pytest.fixture
@@ -45,6 +52,16 @@ SAVED_AS = {
     "groups": lambda t: "key,key,dose,dose\n" + t,
     "units": lambda t: t.replace(HEADER, HEADER + ",,(mm),[kg]\n"),
     "blank lines": lambda t: "\n" + t.replace("\n008", "\n\n,,,\n008") + ",,,\n\n",
+    "comments": lambda t: "# one, two\n#\n" + t.replace("\n008", "\n# checked, 2\n008") + "#end\n",
+    "commented header": lambda t: "# made by hand\n# " + t,
+    "preamble": lambda t: "".join(f"Setting {k},{k}\n" for k in range(len(t) // 30)) + t,
+    "dashes for units": lambda t: t.replace(HEADER, HEADER + "-,-,-,-\n"),
+    "some units": lambda t: t.replace(HEADER, HEADER + "-,-,mm,-\n"),
+    "ruler": lambda t: t.replace(HEADER, HEADER + "----------------\n"),
+    "footer": lambda t: t + ">>>>>End Data<<<<<\n",
+    "spaces and footer": lambda t: t.replace(",", " ") + ">>>>>End Data<<<<<\n",
+    "padded footer": lambda t: t + "End of data,,,\n\nExported by,Ann,,\n",
+    "empty column": lambda t: t.replace("\n", ",\n").replace("b,\n", "b,spare\n"),
     "line of spaces": lambda t: t + "  \n",
     "final separator": lambda t: t.replace("\n", ",\n"),
     "thousands": lambda t: t.replace("1234.25", '"1,234.25"').replace("6000", '"6,000"'),
@@ -67,7 +84,7 @@ def test_tables_as_people_save_them(table, style, repeats):
 
 
 @LENGTHS
-@pytest.mark.parametrize("cell", ["", "n/a", "NaN", "inf", "#DIV/0!", "about 3", "(2)", '"1,5"'])
+@pytest.mark.parametrize("cell", ["ND", "<0.5", "inf", "#DIV/0!", "about 3", "(2)", '"1,5"'])
 def test_a_bad_cell_is_located(table, cell, repeats):
     text = f"Title\n\n{HEADER}{BODY * repeats}\n011,2024-01-15,{cell},2\n{BODY}"
     with pytest.raises(ValueError, match=f"row {5 + 3 * repeats}, column 'a'"):
@@ -82,28 +99,28 @@ def test_a_bad_cell_is_located(table, cell, repeats):
         ("a,°C\n1,2\n".encode("cp1252"), "not UTF-8"),
         ("a,b\n1,2\n".encode("utf-16"), "not UTF-8"),
         ("a,a\n1,2\n", "more than one column is named 'a'"),
-        ("a,b\nmm,kg\n1,2\n3,5\n", "row 2, column 'a' holds 'mm'"),
-        ("a,b\nERR,ERR\n1,2\n3,5\n", "row 2, column 'a' holds 'ERR'"),
+        ("a,b\nmm,kg\n1,2\n3,5\n", r"row 2 \(mm, kg\)"),
+        (",a,b\ns1,ND,BDL\ns2,1.5,2\ns3,2,1\n", r"row 2 \(s1, ND, BDL\)"),
+        (",a,b\ns0,,1\ns1,ND,BDL\ns2,1.5,2\ns3,2,1\n", "ND"),
+        ("s1,ND,BDL\ns2,1.5,2\ns3,2,1\n", "ND"),
+        ("a,b\n1,2\n3,5\nND,BDL\n", "ND"),
+        ("y\n1.5\n2\nND\n", "ND"),
+        ("id,a,b\ns1,1,2\ns2,3,5\ns3,ND,\n", "ND"),
         ("1.5,oops,3\n4,5,6\n9,8,7\n", "row 1, column 2 holds 'oops'"),
+        ("ND,2.5,3\n4,5,6\n9,8,7\n", "row 1, column 1 holds 'ND'"),
+        ("#DIV/0!,#REF!\n4,5\n9,8\n", "row 1, column 1 holds '#DIV/0!'"),
         ("x,y,z,1,oops\nu,v,w,2,3\nr,s,t,5,4\n", "row 1, column 5 holds 'oops'"),
-        ("index,a\n1.33,1\n,2\n1.5,7\n", "row 3, column 'index' is empty"),
-        ("s1,,3\ns2,5,6\ns3,8,7\n", "row 1, column 2 is empty"),
-        ("a,b\n1,2\n3,5\na,b\n7,8\n9,1\n", "row 4"),
-        ("a,b\n1,2\n3\n4,5\n", "row 3, column 'b' is empty"),
-        ("a,b\n1,\n3,\n", "column 'b' is empty"),
+        ("a,b\n1,2\n3\n4,5\n", "row 3, column 'b' has no cell"),
+        ("a b c\n1 2 3\n4 5\n6 7 9\n", "row 3, column 'c' has no cell"),
         ("a,b\n1,2\n3,4,5\n4,5\n", "column 3 has a value in row 3"),
         ("a,b\n1,5,2,5\n3,5,4,25\n", "decimal commas"),
-        ("a\n1,5\n2,25\n", "decimal commas"),
-        ("a;b\n1.234;5\n2.500;6\n", "'.' in 1.234"),
-        ('a,b\n"1,234",5\n"2,500",6\n', "',' in 1,234"),
+        ("1,05,2,75\n3,50,4,25\n", "decimal commas"),
+        ('id,a\n"x,1\ny,2\n"z,3\nw,4\n', "row 2 opens a quote"),
+        ('a,b\n1.234,1\n2.345,2\n"7,5",4\n3.456,3\n', "row 4, column 'a' holds '7,5'"),
         ("a,b\n5%,1\n6%,2\n", "'5%'"),
         ("a,b\n$5.00,1\n$6.10,2\n", "5.00"),
         ("a,b\n12 kg,1\n6 kg,2\n", "'12 kg'"),
         ("a,b\n1+2j,1\n3-1j,2\n", r"'1\+2j'"),
-        ("a,b\n1,2\n3,5\n6,1\n10,8\n", "row 5 looks like a total"),
-        ("name,a\nx,1\ny,2\nSubtotal,3\nz,5\n", "row 4 looks like a total"),
-        ("0,1\n0.3,0.5\n0.9,0.1\n", ":header or :noheader"),
-        ("1,2,3,4\n1.1,2.3,2.9,3.5\n1.2,2.4,2.8,3.1\n", ":header or :noheader"),
     ],
 )
 def test_what_cannot_be_read_safely_is_refused(table, text, message):
@@ -120,6 +137,28 @@ def test_what_cannot_be_read_safely_is_refused(table, text, message):
         ("# a,b\n1,2\n", ("a", "b"), [], [[1, 2]]),
         ("s1,2\ns2,5\n", None, [""], [[2], [5]]),
         ("sample 1,2,3\nsample 2,5,1\n", None, [""], [[2, 3], [5, 1]]),
+        ("# x y z\n1 2 3\n5 1 1\n", ("x", "y", "z"), [], [[1, 2, 3], [5, 1, 1]]),
+        ("# x y z\n1,2,3\n5,1,1\n", ("x", "y", "z"), [], [[1, 2, 3], [5, 1, 1]]),
+        ("# my data\n1 2 3\n5 1 1\n", None, [], [[1, 2, 3], [5, 1, 1]]),
+        ("Data of run 5\n1 2 3\n5 1 1\nEnd of run 5\n", None, [], [[1, 2, 3], [5, 1, 1]]),
+        ("#,a\n1,5\n2,3\n", ("a",), ["#"], [[5], [3]]),
+        ("#1,5\n#2,3\n", None, [""], [[5], [3]]),
+        (
+            "a b c\n1,5 2,5 3,7\n3,25 4,75 1,2\n",
+            (*"abc",),
+            [],
+            [[1.5, 2.5, 3.7], [3.25, 4.75, 1.2]],
+        ),
+        ("400 0,5\n410 0,25\n", None, [], [[400, 0.5], [410, 0.25]]),
+        ("1,05\n2,75\n3,10\n", None, [], [[1.05], [2.75], [3.1]]),
+        ("mass, kg\n1,05\n2,75\n", ("mass, kg",), [], [[1.05], [2.75]]),
+        ("Masse\n1,5\n2\n2,75\n", ("Masse",), [], [[1.5], [2], [2.75]]),
+        ("a,b\n1,5\n2,75\n", ("a", "b"), [], [[1, 5], [2, 75]]),
+        ("id,tags,x\ns1,a;2;b,2.5\ns2,c;5;d,1.5\n", ("x",), ["id", "tags"], [[2.5], [1.5]]),
+        ("Title\nx,note\n1.5,good\n2,bad\n", ("x",), ["note"], [[1.5], [2]]),
+        ("name,a\nx,1\ny,2.5\nAvg,1.75\n", ("a",), ["name"], [[1], [2.5]]),
+        ("name,a\nx,1\ny,2.5\nz,3\nSum,6.5\nMean,2.17\n", ("a",), ["name"], [[1], [2.5], [3]]),
+        ("year,a\n2020,1\n2021,2.5\nTotal,3.5\n", ("year", "a"), [], [[2020, 1], [2021, 2.5]]),
         ("y\n1.5\n2\n", ("y",), [], [[1.5], [2]]),
         ("sep=;\ny\n1,5\n2\n", ("y",), [], [[1.5], [2]]),
         ("a,b\n1.234,5.678\n", ("a", "b"), [], [[1.234, 5.678]]),
@@ -168,7 +207,7 @@ def test_a_decimal_mark_that_first_shows_far_down(table, last, row):
     assert_array_equal(values, np.array([[1, 2]] * 300 + [row], float), strict=True)
 
 
-@pytest.mark.parametrize("cell", ["", "#DIV/0!", "#N/A"])
+@pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?"])
 def test_a_bad_first_cell_does_not_make_a_header_or_a_comment(table, cell):
     with pytest.raises(ValueError, match="row 1, column 1"):
         table(f"{cell},31.5,104.75\n-0.5,-57.25,69.5\n1.25,33.75,56.5\n0.75,3.5,79.25\n")
@@ -183,10 +222,132 @@ def test_wavelengths_as_a_header(table, tablet_file):
         assert (data.columns is not None) == header
 
 
-def test_a_key_settles_whether_numbers_are_a_header(table):
-    text = "0,1\n0.3,0.5\n0.9,0.1\n"
-    assert table(text, ":header").columns == ("0", "1")
-    assert table(text, ":noheader").values[0].tolist() == [0, 1]
+COUNTS = "3100,150,2200,975\n120,3999,1800,2500\n2750,1010,640,3300\n"
+COUNTED = [[3100, 150, 2200, 975], [120, 3999, 1800, 2500], [2750, 1010, 640, 3300]]
+FOUR = "1.24,10.51\n2.41,20.33\n3.92,15.27\n0.77,12.48\n"
+FOUR_ROWS = [[1.24, 10.51], [2.41, 20.33], [3.92, 15.27], [0.77, 12.48]]
+UPPER, LOWER = [[1, 2], [3, 5]], [[7, 9], [8, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "readings"),
+    [
+        ("mass, kg\n1,5\n2,75\n", {"sep=none": [[1.5], [2.75]], "sep=comma": [[1, 5], [2, 75]]}),
+        ("Masse\n1,5\n2,75\n", {"sep=none": [[1.5], [2.75]], "sep=comma": [[1, 5], [2, 75]]}),
+        ("m,kg\n1,05\n2,5\n", {"sep=none": [[1.05], [2.5]], "sep=comma": [[1, 5], [2, 5]]}),
+        ("s 1,5\ns 2,75\n", {"sep=space": [[1.5], [2.75]], "sep=comma": [[5], [75]]}),
+        ("a;b\n1.234;5\n", {"decimal=point": [[1.234, 5]], "decimal=comma": [[1234, 5]]}),
+        ('a,b\n"1,234",5\n', {"decimal=point": [[1234, 5]], "decimal=comma": [[1.234, 5]]}),
+        ("0,1\n0.3,0.5\n", {"header": [[0.3, 0.5]], "noheader": [[0, 1], [0.3, 0.5]]}),
+        ("400,410,420,430\n" + COUNTS, {"header": COUNTED}),
+        ("450,520,610,680\n" + COUNTS.replace("0,", "1,"), {"header": None}),
+        (",7,3\n1,2,9\n2,4,4\n", {"header": [[2, 9], [4, 4]]}),
+        ("a,b\nmm,kg\n1,2\n3,5\n", {"skip=2": UPPER, "skip=1": UPPER}),
+        ("a,b\n1,2\n3,5\n\nc,d\n7,9\n8,4\n", {"skip=5-": UPPER, "skip=1-4": LOWER}),
+        ("a,b\n1,2\n3,5\na,b\n7,9\n8,4\n", {"skip=4": UPPER + LOWER, "skip=4-": UPPER}),
+        ("a,b\n1,2\n3,5\n\nid,c,d\nx,7,9\ny,8,4\n", {"skip=5-": UPPER, "skip=1-4": LOWER}),
+        ("id,a,b\nx,1,2\ny,3,5\n\nc,d\n7,9\n8,4\n", {"skip=5-": UPPER, "skip=1-4": LOWER}),
+        ("a,b\n1,2\n3,5\n\nc,d,e,f\n" + COUNTS * 3, {"skip=5-": UPPER, "skip=1-4": COUNTED * 3}),
+        ("id,90,95\nx,1,2\ny,3,5\n\nid,70,75\nx,7,9\ny,8,4\n", {"skip=5-": UPPER}),
+        ("a,b\n1,2\n3,5\n6,1\n10,8\n", {"skip=5": [*UPPER, [6, 1]], "keep=5": None}),
+        (FOUR + "8.3,58.6\n", {"skip=5": FOUR_ROWS, "keep=5": [*FOUR_ROWS, [8.3, 58.6]]}),
+        (FOUR + "8.35,58.58\n", {"skip=5": FOUR_ROWS}),
+        (FOUR + "2.085,14.6475\n", {"skip=5": FOUR_ROWS}),
+        ("n,a\nx,1\nSubtotal,1\nz,5\n", {"skip=3": [[1], [5]], "keep=3": [[1], [1], [5]]}),
+        ("n,a\nx,1\n#y,2\nz,5\n", {"skip=3": [[1], [5]], "keep=3": [[1], [2], [5]]}),
+        ("lot,a\n12,1\n12b,2\n", {"labels=lot": [[1], [2]], "skip=3": [[12, 1]]}),
+    ],
+)
+def test_a_doubt_is_refused_with_advice_that_works(table, text, readings):
+    with pytest.raises(ValueError, match="file's name") as refusal:
+        table(text)
+    for option, values in readings.items():
+        assert option in re.findall(r":([\w=-]+)", str(refusal.value))
+        data = table(text, f":{option}")
+        assert values is None or data.values.tolist() == values
+
+
+def test_options_chain_and_are_checked(table):
+    text = "Title\nid;year;a\n4;2020;1.200\n9;2021;3.400\n7;2022;5\n"
+    data = table(text, ":sep=semicolon:decimal=comma:labels=year:values=1:skip=5-")
+    assert (data.columns, data.values.tolist()) == (("id", "a"), [[4, 1200], [9, 3400]])
+    assert data.labels == {"year": ("2020", "2021")}
+    with pytest.raises(ValueError, match="no option :sep=dash"):
+        table(text, ":sep=dash")
+    with pytest.raises(ValueError, match="no column 'yaer'"):
+        table(text, ":labels=yaer")
+
+
+@LENGTHS
+@pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "-", "#N/A"])
+@pytest.mark.parametrize("labelled", [True, False])
+def test_an_empty_or_missing_cell_is_nan(table, gap, repeats, labelled):
+    rows = [f"{gap},31.5,-4", f"2.5,{gap},1", "0.5,3,7.25", f"1,2,{gap}"] * repeats
+    values = [[np.nan, 31.5, -4], [2.5, np.nan, 1], [0.5, 3, 7.25], [1, 2, np.nan]] * repeats
+    if labelled:
+        rows = ["id,a,b,c", *(f"s{k},{row}" for k, row in enumerate([*rows, f"{gap},{gap},{gap}"]))]
+        values.append([np.nan] * 3)
+    assert_array_equal(table("\n".join(rows)).values, values)
+
+
+def test_what_was_passed_over_is_on_record(table):
+    data = table(
+        "Trial\nof June\n\nid,a,spare,sex\n,[kg],,\nx,1,,f\n# new scale\ny,2,,m\n\nz,4,,\n"
+        "Total,7,,\nEnd of data\n"
+    )
+    assert data.labels == {"id": ("x", "y", "z"), "sex": ("f", "m", "")}
+    assert data.empty_columns == ("spare",)
+    assert data.passed_over == (
+        "rows 1-2 (above the table)",
+        "row 5 (units)",
+        "row 7 (comments)",
+        "row 9 (blank or skipped)",
+        "row 11 (a total or mean)",
+        "row 12 (below the table)",
+        "column 'spare' (empty)",
+    )
+    assert table(HEADER + BODY * 200).passed_over == ()
+
+
+@pytest.mark.parametrize("place", [0, 1, 2, 15_000])
+@pytest.mark.parametrize("end", ["", "x"])
+def test_one_very_long_row_takes_no_memory_from_the_others(table, place, end):
+    rows = ["a,b", *(f"{k % 7},{k % 3}.5" for k in range(20_000))]
+    rows[place] += "," * 10_000 + end
+    before = pa.default_memory_pool().total_bytes_allocated()
+    if end and place:
+        with pytest.raises(ValueError, match=f"row {place + 1} has 10,002 cells"):
+            table("\n".join(rows))
+    else:
+        assert table("\n".join(rows)).values.shape == (20_000, 2)
+    assert pa.default_memory_pool().total_bytes_allocated() - before < 30e6
+
+
+@pytest.mark.parametrize("name", ["t.dpt", "t.csv.gz", "T.TSV.GZ"])
+def test_other_names_and_gzip(tmp_path, name):
+    text = b"4000.5,0.25\n3998.6,0.5\n" * 200
+    (tmp_path / name).write_bytes(gzip.compress(text) if "." in name[2:] else text)
+    assert rankmap.read(tmp_path / name).tolist() == [[4000.5, 0.25], [3998.6, 0.5]] * 200
+
+
+@pytest.mark.parametrize(
+    "axis",
+    [np.arange(400, 430), np.linspace(0, 1, 30), np.geomspace(0.01, 2, 30)],
+    ids=["whole", "even", "uneven"],
+)
+@pytest.mark.parametrize("rising", [False, True])
+@pytest.mark.parametrize("header", [True, False])
+def test_an_axis_of_any_name_is_never_a_sample(table, rng, axis, rising, header):
+    spectra = rng.random((30, 6)).cumsum(axis=0) / 15 if rising else rng.random((30, 6))
+    text = pd.DataFrame(spectra, pd.Index(axis, name="wl")).add_prefix("s").to_csv(header=header)
+    if rising and not header and axis[0] == 0.01:
+        return  # Nothing tells it from the other curves.
+    try:
+        data = table(text, samples_last=True)
+    except ValueError as refusal:
+        data = table(text, re.search(r":labels=\w+", str(refusal))[0], samples_last=True)
+    assert_array_equal(data.values, spectra.T)
+    assert len(table(text, ":values=1", samples_last=True)) == 7
 
 
 def test_samples_in_columns(table):
@@ -226,12 +387,97 @@ def test_every_table_format_gives_the_same_frame(tmp_path, rng, suffix, ids):
     assert list(result.index.get_level_values("date")) == ["2024-01-30", "2024-01-31", "2024-02-01"]
 
 
-def test_parquet_keeps_its_dtype_and_refuses_nulls(tmp_path):
+def test_parquet_keeps_its_dtype_and_its_gaps(tmp_path):
     pd.DataFrame({"a": np.float32([1.5, 2])}).to_parquet(path := tmp_path / "t.parquet")
     assert open_data(path).values.dtype == np.float32
-    pd.DataFrame({"a": pd.array([1, None])}).to_parquet(path)
-    with pytest.raises(ValueError, match="row 2, column 'a' is empty"):
+    pd.DataFrame({"a": pd.array([1, None]), "b": [True, None]}).to_parquet(path)
+    assert_array_equal(open_data(path).values, [[1, 1], [np.nan, np.nan]])
+    assert open_data(f"{path}:skip=2").values.tolist() == [[1, 1]]
+    pd.DataFrame({"a": [1, np.inf]}).to_parquet(path)
+    with pytest.raises(ValueError, match="row 2, column 'a' holds inf"):
         open_data(path)
+
+
+def test_parquet_types_that_are_labels(tmp_path):
+    frame = pd.DataFrame(
+        {
+            "month": pd.period_range("2024-01", periods=2, freq="M"),
+            "wait": pd.to_timedelta([1, 90], unit="min"),
+            "band": pd.interval_range(0, 2),
+            "dose": pd.Categorical([10, 20]),
+            "zip": ["10115", "80331"],
+            "a": [1.5, 2.5],
+        }
+    )
+    ids = [uuid.UUID(int=2**127 + k) for k in (1, 2)]
+    keys = pa.array([key.bytes for key in ids], pa.binary(16)).cast(pa.uuid())
+    arrow = pa.Table.from_pandas(frame.astype({"dose": str}).astype({"dose": "category"}))
+    parquet.write_table(arrow.append_column("key", keys), path := tmp_path / "t.parquet")
+    data = open_data(path)
+    assert data.columns == ("a",)
+    expected = {name: (*map(str, frame[name]),) for name in frame.columns[:-1]}
+    assert data.labels == expected | {"key": (*map(str, ids),)}
+    frame[["dose", "a"]].to_parquet(path)
+    assert open_data(path).columns == ("a",)
+    assert open_data(f"{path}:values=dose").values.tolist() == [[10, 1.5], [20, 2.5]]
+
+
+@pytest.mark.parametrize("rows", [slice(None), slice(2, 5)])
+def test_parquet_rows_have_the_ids_that_pandas_gives(tmp_path, rows):
+    frame = pd.DataFrame({"a": [1.5, 0, 4, 2, 9, 3]}, pd.RangeIndex(100, 112, 2))
+    parquet.write_table(pa.Table.from_pandas(frame)[rows], path := tmp_path / "t.parquet")
+    assert [*map(int, rankmap.read(path).index)] == [*pd.read_parquet(path).index]
+
+
+def test_a_folder_of_parquet_files(tmp_path):
+    for k in range(12):
+        (folder := tmp_path / f"site={k // 6}").mkdir(exist_ok=True)
+        part = pd.DataFrame({"a": [k * k], "b": [k / 2]})
+        part[["b", "a"] if k % 2 else ["a", "b"]].to_parquet(folder / f"part.{k}.parquet")
+    (tmp_path / "_SUCCESS").touch()
+    data = open_data(tmp_path)
+    assert data.values.tolist() == [[k * k, k / 2] for k in range(12)]
+    assert data.labels == {"site": (*"000000111111",)}
+    part[["a"]].to_parquet(folder / "part.12.parquet")
+    with pytest.raises(ValueError, match=r"part\.12\.parquet has other columns"):
+        open_data(tmp_path)
+
+
+@pytest.fixture
+def sheet(tmp_path):
+    def opened(*rows):
+        book = openpyxl.Workbook()
+        for row in rows:
+            book.active.append(row)
+        book.save(tmp_path / "t.xlsx")
+        return open_data(tmp_path / "t.xlsx")
+
+    return opened
+
+
+def test_a_workbook_s_numbers_are_taken_as_typed(sheet):
+    data = sheet(["id", "a", "b"], [10**12, 1.234, 2.125], [7, "7,5", None], [8, 2.5, "#N/A"])
+    assert_array_equal(data.values, [[1.234, 2.125], [7.5, np.nan], [2.5, np.nan]])
+    assert data.labels == {"id": ("1000000000000", "7", "8")}
+
+
+@pytest.mark.parametrize("place", range(3))
+def test_a_row_of_errors_is_refused(sheet, place):
+    rows = [[1.5, 2], [3, 4.5]]
+    rows.insert(place, ["#DIV/0!", "#DIV/0!"])
+    with pytest.raises(ValueError, match=f"row {place + 2}, column 'a' holds '#DIV/0!'"):
+        sheet(["a", "b"], *rows)
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv", ".parquet", ".xlsx"])
+def test_written_tables_keep_text_and_gaps(tmp_path, suffix):
+    labels = {"=id": ("007", "=1+1", "'=2", "@x", "-y")}
+    values = np.array([[1.5, np.nan], [2, np.nan], [np.nan, np.nan], [0.25, np.nan], [9, np.nan]])
+    like, path = Dataset(values, labels=labels), tmp_path / f"t{suffix}"
+    write_data(path, [values], shape=(5, 2), dtype=values.dtype, columns=("+a", "b"), like=like)
+    data = open_data(path)
+    assert (data.columns, data.labels) == (("+a", "b"), labels)
+    assert_array_equal(data.values, values)
 
 
 def test_workbooks_with_titles_and_several_sheets(tmp_path):

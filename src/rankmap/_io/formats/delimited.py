@@ -1,17 +1,18 @@
-"""CSV and TSV files, in UTF-8, with any common separator."""
-
-from __future__ import annotations
+"""Text tables in UTF-8, with any common separator."""
 
 import codecs
 import csv
+import io
 import re
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import replace
-from itertools import compress, islice
+from functools import reduce
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
@@ -20,145 +21,180 @@ from rankmap._data.memory import require_memory
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
 from rankmap._io.output import Output
-from rankmap._io.tables.cells import filled_rows, from_rows
-from rankmap._io.tables.columns import is_label_name, to_dataset
-from rankmap._io.tables.layout import HEAD, HEADER_KEYS, Row, find_layout, take_head
-from rankmap._io.tables.numbers import evident_mark, is_number, matches, plain_pattern
+from rankmap._io.tables.clues import LABEL_NAME
+from rankmap._io.tables.columns import Table, to_dataset
+from rankmap._io.tables.numbers import MISSING, decimal_mark, is_number, is_word, matches
+from rankmap._io.tables.options import MARKS, Options, among, doubt, parse
+from rankmap._io.tables.rows import Row, to_table
 from rankmap._io.tables.sheet import lay_out
 
-_SEPARATORS = "\t;|, "  # In a tie the first wins: 1,5;2,5 has decimal commas.
 _WAY_OUT = "Convert it to .npy, HDF5 or Zarr, which are read in blocks."
+_FORMULA = r"'*\s*[-=+@]"
+_RUN_TOGETHER = re.compile(r"\d[,;|\t]|[,;|\t]-?\d|,$|^[-+\d.eE]*\d( +([-+\d.eE]+|NA|nan))+$")
 
 
 def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
-    if key is not None and key not in HEADER_KEYS:
-        raise Refusal(f"a text table takes :header or :noheader after its name, not :{key}.")
-    require_memory(3 * path.stat().st_size, f"reading {path}", _WAY_OUT)
+    options, text, table = parse(key), _contents(path), None
     try:
-        return _read(path, HEADER_KEYS.get(key or ""), samples_last)
+        options = replace(options, sep=options.sep or _separator(text, options))
+        rows = _rows(text, options)
+        head = [*islice(rows, 12)]
+        head += islice(rows, min(300, 5000 // max(1, *(len(cells) for _, cells in head))))
+        if more := [*islice(rows, 1)]:
+            with suppress(Refusal, pa.ArrowInvalid):
+                table, options = _parse_even(text, to_table(head, options), options)
+        if table is None:
+            require_memory(16 * text.size, f"reading the uneven rows of {path}", _WAY_OUT)
+            table = to_table([*head, *more, *rows], options)
     except UnicodeDecodeError:
-        raise Refusal(
-            'its text is not UTF-8. Save it again as "CSV UTF-8", or as an Excel workbook.'
-        ) from None
+        raise Refusal('its text is not UTF-8. Save it as "CSV UTF-8", or as a workbook.') from None
+    data = to_dataset(table, options, samples_last)
+    labels = {_unescaped([name])[0]: _unescaped(cells) for name, cells in data.labels.items()}
+    return replace(data, columns=data.columns and _unescaped(data.columns), labels=labels)
 
 
-def _read(path: Path, has_header: bool | None, samples_last: bool) -> Dataset:
-    separator = _separator(path)
-    doubtful = ",." if separator == ";" else ","
-    with closing(_rows(path, separator)) as rows:
-        head = take_head(rows)
-        names, start = find_layout(head, has_header)
-        following = list(islice(rows, 1))
-        parsed = _parse(path, separator, head[start:], names) if following else None
-        if parsed is None:
-            require_memory(16 * path.stat().st_size, f"reading the uneven rows of {path}", _WAY_OUT)
-            whole = [*head, *following, *rows]
-            return from_rows(whole, has_header, samples_last=samples_last, doubtful=doubtful)
-
-    def row_number(row: int) -> int:
-        with closing(_rows(path, separator)) as rows:
-            return next(islice(rows, start + row, None))[0]
-
-    columns, mark = parsed
-    return to_dataset(
-        names, columns, row_number, samples_last=samples_last, doubtful=doubtful, mark=mark
-    )
+def _contents(path: Path) -> Any:
+    if path.suffix.lower() != ".gz":
+        require_memory(3 * path.stat().st_size, f"reading {path}", _WAY_OUT)
+        with pa.memory_map(str(path)) as file:
+            return file.read_buffer()
+    text = bytearray()
+    with pa.input_stream(str(path), compression="gzip") as file:
+        while piece := file.read(2**24):
+            text += piece
+            require_memory(3 * len(text), f"reading {path}", _WAY_OUT)
+    return pa.py_buffer(text)
 
 
-def _rows(path: Path, separator: str) -> Any:
-    """Yield the rows that are not blank, each numbered by its first line."""
-
-    def numbered(reader: Any) -> Iterator[Row]:
-        line = 1
-        for cells in reader:
-            if line > 1 or not cells or not cells[0].lower().startswith("sep="):
-                yield line, cells
-            line = reader.line_num + 1
-
-    with path.open(encoding="utf-8-sig", newline="") as file:
-        yield from filled_rows(
-            numbered(csv.reader(file, delimiter=separator, skipinitialspace=True))
-        )
+def _lines(text: Any, options: Options) -> Iterator[str]:
+    for number, line in enumerate(io.TextIOWrapper(pa.BufferReader(text), "utf-8-sig"), 1):
+        yield "\n" if among(options.skip, number) else line
 
 
-def _separator(path: Path) -> str:
-    """Return the separator that Excel's first line declares, or that yields the most numbers."""
-    with path.open(encoding="utf-8-sig") as file:
-        lines = [line[:2000] for line in islice(filter(str.strip, file), HEAD)]
-    if not lines:
+def _rows(text: Any, options: Options) -> Iterator[Row]:
+    """Yield each row's cells, after the number of its first line."""
+    lines, sep, number = _lines(text, options), options.sep or ",", 1
+    if sep == " ":
+        lines = (line.expandtabs(1).strip(" \n") + "\n" for line in lines)
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
+    for cells in reader:
+        if any(
+            re.search(rf"[{sep}]-?\d.*\n", c)
+            for c in cells[-1 if reader.line_num == number else 0 :]
+        ):
+            raise Refusal(f"row {number} opens a quote that takes in other cells. Close it.")
+        is_comment = sep == " " and cells and re.fullmatch(r"#\D*", cells[0])
+        if number > 1 or not cells or not cells[0].lower().startswith("sep="):
+            yield number, [" ".join(cells)] if is_comment else [*map(str.strip, cells)]
+        number = reader.line_num + 1
+
+
+def _separator(text: Any, options: Options) -> str:
+    """Return the separator that Excel's first line declares, or that sets the numbers apart."""
+    lines = (line[:500].strip(" \n") for line in _lines(text, options))
+    if not (head := [*islice((line for line in lines if line and line[:2] != "# "), 500)]):
         raise Refusal("it is empty. Save or export it again.")
-    if "\0" in lines[0]:
+    if "\0" in head[0]:
         raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "not text")
-    if declared := re.fullmatch(r'"?sep=(.)"?\n', lines[0], re.I):
+    if declared := re.fullmatch(r'"?sep=([,;|\t:])"?', head[0], re.I):
         return declared[1]
-    with_digits = [line for line in lines if re.search(r"\d", line)] or lines[:1]
-    late = with_digits[len(with_digits) // 2 :][:10]
+    head = [re.sub(r'"([^"]*)"', lambda q: "0." if is_number(q[1]) else "q", line) for line in head]
+    data = [line for line in head if re.search(r"(?i)\d|true|false", line)] or head
+    late = data[max(0, min(len(data) // 2, len(data) - 3)) :][-20:]
 
-    def numbers(separator: str) -> int:
-        rows = [
-            next(csv.reader([line], delimiter=separator, skipinitialspace=True)) for line in late
-        ]
-        return sum(is_number(cell.strip()) for cells in rows for cell in cells)
+    def split(line: str, sep: str) -> list[str]:
+        return line.split() if sep == " " else [*map(str.strip, line.split(sep))]
 
-    present = [mark for mark in _SEPARATORS if any(mark in line for line in late)]
-    # Spaces also come within labels and grouped numbers, so they separate only on their own.
-    present = [mark for mark in present if mark != " "] or present
-    return max(present, key=numbers, default="\t" if path.suffix.lower() == ".tsv" else ",")
-
-
-def _parse(
-    path: Path, separator: str, top: list[Row], names: list[str] | None
-) -> tuple[list[Any], str | None] | None:
-    """Return Arrow columns from ``top`` onwards, and the decimal mark if that much shows it.
-
-    Columns that start as plain numbers are parsed as such, which is fastest. If one does not stay
-    so, all are read as text. Returns None if the rows are uneven.
-    """
-    if not top or (width := len(top[0][1])) < len(names or ()):
-        return None
-    starts = list(zip(*(cells for _, cells in top if len(cells) == width), strict=True))
-    titles = dict(enumerate(names or ()))
-    candidates = [j for j in range(width) if not is_label_name(titles.get(j, "value"))]
-    cells = pa.array([cell for j in candidates for cell in starts[j]], pa.string())
-    mark = evident_mark(cells)
-    is_plain = matches(cells, plain_pattern(mark)).reshape(-1, len(starts[0])).all(axis=1)
-    text = dict.fromkeys(map(str, range(width)), pa.string())
-    number = pa.float64() if mark else pa.int64()
-    # The first column may be labels whatever it holds, and labels are kept as typed.
-    typed = text | {str(j): number for j in compress(candidates, is_plain.flat) if j}
-    block_size = min(2**30, max(2**20, 2**12 * width))
-    for types in (typed, text):
-        with suppress(pa.ArrowInvalid):
-            table = arrow_csv.read_csv(
-                path,
-                arrow_csv.ReadOptions(
-                    skip_rows=top[0][0] - 1, column_names=list(types), block_size=block_size
-                ),
-                arrow_csv.ParseOptions(delimiter=separator, newlines_in_values=True),
-                arrow_csv.ConvertOptions(
-                    column_types=types, null_values=[""], decimal_point=mark or "."
-                ),
-            )
-            # Arrow keeps quotes that follow a space, which the rows above were read without.
-            firsts = zip(table.columns, top[0][1], strict=True)
-            if all(a[0].as_py().strip() == b for a, b in firsts if a.type == pa.string()):
-                return _without_blank_rows(table).columns, mark
-    return None
+    score, fits, named = {}, {}, {}
+    for sep in "\t;|, ":
+        rows = [split(line, sep) for line in late]
+        numbers = sum(is_number(cell) for row in rows if len(row) > 1 for cell in row)
+        faults = [any(_RUN_TOGETHER.search(c) and not is_number(c) for c in row) for row in rows]
+        score[sep], fits[sep] = numbers / (1 + np.mean(faults)), numbers and np.mean(faults) < 0.5
+        names = (split(line, sep) for line in head if not re.search(r"\d,\d", line))
+        named[sep] = len(max(rows, key=len)) in (len(n) for n in names if all(map(is_word, n[1:])))
+    sep = max("\t;|,", key=lambda sep: (score[sep], named[sep]))  # In a tie the first wins.
+    if fits[" "] and (sep == "," or not score[sep]):  # Spaces also come within labels and numbers.
+        if fits[","] and named[" "] == named[","] and options.decimal != ",":
+            commas, spaces = ("split at commas", "sep=comma"), ("at spaces", "sep=space")
+            raise doubt("each row", commas, spaces, ("one cell", "sep=none"))
+        sep = "," if score[","] and named[","] > named[" "] else " "
+    elif not score[sep]:
+        return MARKS["none"]
+    whole = [line for line in head if not any(map(is_word, split(line, sep)))]
+    if any(map(is_word, whole)) or not any(sep in line for line in whole):
+        return sep
+    # Each row is also one number, with a decimal comma or grouped thousands.
+    title = "".join([line for line in head[: head.index(whole[0])] if line[0] != "#"][-1:])
+    has_names = bool(title) and len(split(title, sep)) > 1 and ", " not in title
+    has_zero = any(re.match(rf"-0,|-?(0|[1-9]\d*){sep}0\d", line) for line in whole)
+    is_single = has_zero or any(sep not in line for line in whole[:-1])
+    if options.decimal == sep or (is_single and not has_names):
+        return MARKS["none"]
+    if has_zero or (title and not has_names):
+        several = "several", "sep=comma" if sep == "," else "sep=space"
+        raise doubt(repr(max(whole, key=len)), ("one number", "sep=none"), several)
+    return sep
 
 
-def _without_blank_rows(table: Any) -> Any:
-    blank = True
-    for cells in table.columns:
-        is_text = cells.type == pa.string()
-        empty = pc.equal(pc.utf8_trim_whitespace(cells), "") if is_text else cells.is_null()
-        if not pc.any(blank := pc.and_(blank, empty)).as_py():
-            return table
-    return table.filter(pc.invert(blank))
+def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, Options]:
+    """Have Arrow parse a file that goes on as ``top`` begins, which is ten times as fast."""
+    asked = top.places([*options.labels, *options.values])
+    # Labels are kept as typed, and a header of numbers must be known if it comes again.
+    places = [
+        j
+        for j in range(len(top.columns))
+        if j not in asked and not LABEL_NAME.fullmatch(top.name(j))
+    ]
+    places = [
+        j for j in places if not top.names or (top.name(j) and (j or not is_number(top.name(j))))
+    ]
+    doubtful = ",." if options.sep == ";" else ","
+    mark = options.decimal or decimal_mark([top.columns[j] for j in places], doubtful)
+    plain = r"[-+]?(0|[1-9]\d*)" + (rf"([{mark}]\d*)?([eE][-+]?\d+)?" if mark else "")
+    cells = pa.chunked_array(top.columns)
+    is_plain: Any = (
+        matches(cells, f"{plain}|NA|(?i:nan)|").reshape(len(top.columns), -1).all(axis=1)
+    )
+    is_plain &= matches(cells, ".+").reshape(len(top.columns), -1).any(axis=1)
+    types = dict.fromkeys(map(str, range(len(top.columns))), pa.string())
+    types |= {str(j): pa.float64() if mark else pa.int64() for j in places if is_plain[j]}
+    end, start = text[-min(text.size, 1000) :].to_pybytes(), int(top.rows[0])
+    block_size = min(2**30, max(2**20, 2**12 * len(types)))
+    parsed = arrow_csv.read_csv(
+        pa.BufferReader(text[: text.size - len(end) + len(end.rstrip(b"\r\n"))]),
+        arrow_csv.ReadOptions(skip_rows=start - 1, column_names=[*types], block_size=block_size),
+        arrow_csv.ParseOptions(
+            delimiter=options.sep, newlines_in_values=True, ignore_empty_lines=False
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=types, null_values=MISSING[options.sep == " " :], decimal_point=mark or "."
+        ),
+    )
+    columns = [
+        c if c.type != "string" else pc.utf8_trim_whitespace(c.combine_chunks())
+        for c in parsed.columns
+    ]
+    # Comments, a header met again, quotes that Arrow takes otherwise, and rows with no number.
+    odd = r'[#"].*|(?s).*[\r\n].*' + "|" * (options.sep == " ")
+    odd += f"|{re.escape(top.name(0))}" * bool(top.name(0))
+    gaps = [cells.is_null() for cells in columns if cells.type != "string"]
+    is_odd = any(matches(cells, odd).any() for cells in columns if cells.type == "string")
+    is_odd |= max([*top.passed, *(span.stop - 1 for span in options.skip), 0]) > start
+    if is_odd or not gaps or pc.any(reduce(pc.and_, gaps[:20])).as_py():
+        return None, options
+    table = replace(top, columns=columns, rows=start + np.arange(len(parsed)))
+    return table, replace(options, decimal=mark)
+
+
+def _unescaped(cells: Any) -> tuple[str, ...]:
+    """Undo `_as_text`."""
+    return tuple(c[1:] if c[:1] == "'" and re.match(_FORMULA, c) else c for c in cells)
 
 
 def _as_text(cell: str) -> str:
     """Keep a spreadsheet from running a cell as a formula."""
-    is_formula = cell.lstrip()[:1] in ("=", "+", "-", "@") and not is_number(cell)
+    is_formula = re.match(_FORMULA, cell) and not is_number(cell)
     return f"'{cell}" if is_formula else cell
 
 

@@ -1,21 +1,22 @@
 """Excel and OpenDocument workbooks."""
 
-from __future__ import annotations
-
 import re
 from datetime import datetime, time
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile, is_zipfile
 
+import numpy as np
+
 from rankmap._data.memory import require_memory
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal
 from rankmap._io.formats.arrays import choose
 from rankmap._io.output import KEY, Output
-from rankmap._io.tables.cells import filled_rows, from_rows
-from rankmap._io.tables.layout import HEADER_KEYS
+from rankmap._io.tables.columns import to_dataset
 from rankmap._io.tables.numbers import is_number
+from rankmap._io.tables.options import parse
+from rankmap._io.tables.rows import to_table
 from rankmap._io.tables.sheet import lay_out
 
 _MOST_ROWS, _MOST_COLUMNS = 2**20, 2**14
@@ -31,22 +32,19 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     except PasswordError:
         raise Refusal("it is protected by a password. Save a copy without one.") from None
     with workbook:
-        has_header = None
-        if key is not None and key not in workbook.sheet_names:
-            name, _, last = key.rpartition(":")
-            if last in HEADER_KEYS:
-                key, has_header = name or None, HEADER_KEYS[last]
-        names = [key] if key in workbook.sheet_names else workbook.sheet_names
+        name, _, rest = (key or "").partition(":")
+        if name not in workbook.sheet_names and re.match(r"(no)?header$|\w+=", name):
+            name, rest = "", key or ""
+        options = parse(rest)
         sheets = {
-            name: workbook.get_sheet_by_name(name, load_merged_cells=False)
-            for name in names
-            if name
+            title: workbook.get_sheet_by_name(title, load_merged_cells=False)
+            for title in ([name] if name in workbook.sheet_names else workbook.sheet_names)
         }
-        shapes = {name: (s.height, s.width) for name, s in sheets.items() if _has_numbers(s)}
-        sheet = sheets[choose(shapes, key, "sheet")]
-        cells = enumerate(sheet.to_python(), (sheet.start or (0, 0))[0] + 1)
-        rows = list(filled_rows((number, [*map(_text, row)]) for number, row in cells))
-    return from_rows(rows, has_header, samples_last=samples_last)
+        shapes = {title: (s.height, s.width) for title, s in sheets.items() if _has_numbers(s)}
+        sheet = sheets[choose(shapes, name or None, "sheet")]
+        rows, first = sheet.to_python(preserve_errors=True), (sheet.start or (0, 0))[0] + 1
+    table = to_table([*enumerate(map(_simple, rows), first)], options)
+    return to_dataset(table, options, samples_last)
 
 
 def _require_room(path: Path) -> None:
@@ -70,14 +68,18 @@ def _require_room(path: Path) -> None:
 
 
 def _has_numbers(sheet: Any) -> bool:
-    rows = sheet.iter_rows() if sheet.height else ()
-    return any(is_number(_text(value).strip()) for row in rows for value in row)
+    return sheet.height and any(any(map(is_number, _simple(row))) for row in sheet.iter_rows())
 
 
-def _text(value: Any) -> str:
-    if isinstance(value, datetime) and value.time() == time():
-        value = value.date()
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+def _simple(row: list[Any]) -> list[Any]:
+    """Return cells as numbers or text."""
+    return [cell if type(cell) is float else _simple_cell(cell) for cell in row]
+
+
+def _simple_cell(cell: Any) -> Any:
+    if isinstance(cell, datetime) and cell.time() == time():
+        cell = cell.date()
+    return float(cell) if type(cell) is int else str(getattr(cell, "value", cell)).strip()
 
 
 def write(path: Path, output: Output) -> None:
@@ -100,4 +102,6 @@ def write(path: Path, output: Output) -> None:
                 for place, cells in enumerate(labels):
                     page.write_string(row, place, cells[within])
                 page.write_row(row, len(labels), values.tolist())
+                for place in (np.flatnonzero(np.isnan(values)) + len(labels)).tolist():
+                    page.write_formula(row, place, "=NA()", value="#N/A")
                 row += 1

@@ -1,1 +1,1 @@
-"""What the table formats share: finding the header, the numbers and the row labels."""
+"""What the table formats share. One plausible reading of a file is taken, and two are refused."""

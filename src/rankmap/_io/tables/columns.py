@@ -1,10 +1,9 @@
-"""Sorting a table's columns into numbers and row labels, and refusing what is neither."""
-
-from __future__ import annotations
+"""Sorting a table's columns into values and row labels, and refusing what is neither."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,189 +12,181 @@ import pyarrow.compute as pc
 
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, some
-from rankmap._io.tables.numbers import MISSING, decimal_mark, matches, to_numbers
-
-_THING = "sample|subject|patient|specimen|row|run|record|obs|observation"
-_LABEL_NAME = re.compile(
-    rf"(?i:|#|id|index|idx|name|file|filename|nr\.?|no\.|unnamed: \d+|(.*[ _.-])?(id|date|datum)"
-    rf"|({_THING})([ _.-]?(id|name|no\.?|nr\.?|number|#))?)|.*[a-z](ID|Id)"
-)
-_TIME_NAME = re.compile(r"(.*[ _.-])?(date|datum|datetime|timestamp)", re.I)
-_AXIS_NAME = re.compile(
-    r"(wave ?(length|number)|lambda|frequency|energy|time|channel|raman shift|nm|ppm|m/z)s?"
-    r"([ _]?[(\[/].*|[ _](nm|cm-1|hz|ev|s|ms))?",
-    re.I,
-)
-_SUMMARY = r"(?i)(grand |sub)?totals?:?|sum:?|summe:?|gesamt:?|mean:?|average:?|mittelwert:?"
-# Quantities that would pass for text: 5%, $3, (2.5), 12 kg, 1.5mm, EUR 3.50, 1+2j, 1,23,456.7.
-_QUANTITY = (
-    r"[^\pL\pN]{0,3}\pN[\pN.,]*(\s\pN{3}[\pN.,]*)*([^\pL\pN]{1,2}[^\pN]{0,8})?"
-    r"|[-+]?\d*[.,]\d+[^\pN]{1,8}|\pL{1,3}\s[-+]?\d[\d.,]*[.,]\d\d+|\(?[-+.\deE]+[-+][.\deE+-]+[ij]\)?"
-    r"|[-+]?[\d.]+(\s?±\s?[\d.]+|[dD][-+]\d+)"
-)
-_DATE = r"\d{1,4}\.\d{1,2}\.\d{1,4}"
+from rankmap._io.tables import clues
+from rankmap._io.tables.numbers import MISSING, TYPED_MARK, decimal_mark, matches, to_numbers
+from rankmap._io.tables.options import Options, among, doubt
 
 
-def is_label_name(name: str) -> bool:
-    """Return whether a column of this name identifies rows.
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Arrow columns of numbers or stripped text. Text is null where its row ended early."""
 
-    >>> [is_label_name(name) for name in ["ID", "patient_id", "Sample No.", "acid", "NO"]]
-    [True, True, True, False, False]
-    """
-    return bool(_LABEL_NAME.fullmatch(name) or _TIME_NAME.fullmatch(name))
+    names: Sequence[str] | None
+    columns: Sequence[Any]
+    rows: np.ndarray  # Each row's number in the file.
+    passed: dict[int, str]  # The rows that were left out, and why.
+    labels: Collection[int] = ()  # The columns that the format declares as labels.
+
+    def name(self, j: int) -> str:
+        return self.names[j] if self.names and j < len(self.names) else ""
+
+    def key(self, j: int) -> str:
+        """Return how to name a column in an option, in a form that a shell leaves alone."""
+        return self.name(j) if re.fullmatch(r"[\w.-]+", self.name(j)) else str(j + 1)
+
+    def title(self, j: int) -> str:
+        return f"column {self.name(j)!r}" if self.name(j) else f"column {j + 1}"
+
+    def doubt(self, j: int, as_labels: str, as_values: str) -> Refusal:
+        key = self.key(j)
+        return doubt(self.title(j), (as_labels, f"labels={key}"), (as_values, f"values={key}"))
+
+    def places(self, keys: Sequence[str]) -> set[int]:
+        places = {str(j + 1): j for j in range(len(self.columns) if keys else 0)}
+        places |= {name: j for j, name in enumerate(self.names or ())}
+        if unknown := [key for key in keys if key not in places]:
+            raise Refusal(f"it has no column {some(unknown)}. Give a name, or a number from 1.")
+        return {places[key] for key in keys}
 
 
-def to_dataset(
-    names: Sequence[str] | None,
-    columns: Sequence[Any],
-    row_number: Callable[[int], int],
-    *,
-    samples_last: bool,
-    doubtful: str = ",",
-    mark: str | None = None,
-    index: Sequence[int] = (),
-    dtype: Any = np.float64,
-) -> Dataset:
-    """Return the samples in Arrow columns of text or numbers.
-
-    ``row_number`` gives a row's number in the file, ``doubtful`` is as for `decimal_mark`,
-    ``mark`` is the decimal mark if that is known, and ``index`` lists the known label columns.
-    """
-    if not len(columns[0]):
-        raise Refusal("it has no rows of numbers.")
-    titles = [*map(_unescaped, names or ()), *[""] * (len(columns) - len(names or ()))]
-    kept = [j for j, title in enumerate(titles) if title or not _is_blank(columns[j])]
-    named = {j for j in kept if names is not None and _names_a_label(titles, j, samples_last)}
-    text = [
-        columns[j] for j in kept if j not in {*index} and j not in named and _is_text(columns[j])
-    ]
-    mark = mark or decimal_mark(text, doubtful)
-    numbers: dict[int, np.ndarray] = {}
-    labels: dict[int, tuple[str, ...]] = {}
-    for j in kept:
-        cells = columns[j]
-        values = to_numbers(cells, mark) if _is_text(cells) else cells.to_numpy()
-        is_axis = samples_last and j == kept[0] and j in named
-        if j in index or is_axis or _is_label(cells, values, titles[j], j in named):
-            labels[j] = tuple(map(_unescaped, cells.cast(pa.string()).fill_null("").to_pylist()))
-        else:
-            numbers[j] = values
-        if names is not None and not titles[j] and j in numbers:
-            row = row_number(int(np.isfinite(values).argmax()))
-            raise Refusal(
-                f"column {j + 1} has a value in row {row}, but no name. Name the column, or "
-                "check that row for a stray separator or a decimal comma."
-            )
-    if not numbers:
-        raise Refusal(
-            f"it has no column of numbers, only labels: {some([titles[j] for j in kept])}."
-        )
-    table = np.stack(list(numbers.values()), dtype=dtype)
-    count = _count_before_totals(table, [columns[j] for j in labels], row_number)
-    if not (finite := np.isfinite(table[:, :count])).all():
-        row = int(finite.all(axis=0).argmin())
-        j = list(numbers)[finite[:, row].argmin()]
-        place = f"row {row_number(row)}, column {repr(titles[j]) if titles[j] else j + 1}"
-        raise Refusal(_bad_cell(place, columns[j][row].as_py(), mark))
-    header = None if names is None else tuple(titles[j] for j in numbers)
-    keys = [titles[j] or ("" if j == min(labels) else f"column {j + 1}") for j in labels]
+def to_dataset(table: Table, options: Options, samples_last: bool, dtype: Any = float) -> Dataset:
+    """Return the samples in a table, with a record of what was passed over."""
+    columns, wanted = dict(enumerate(table.columns)), table.places(options.values)
+    empty = [j for j, cells in columns.items() if j not in wanted and _is_empty(cells)]
+    kept = columns.keys() - empty
+    free = sorted(kept - table.places(options.labels) - ({*table.labels} - wanted))
+    corner = next((j for j in columns if table.name(j)), 0)
+    named = {j for j in free if j < corner or clues.LABEL_NAME.fullmatch(table.name(j))} - wanted
+    text = [columns[j] for j in free if j not in named and columns[j].type == "string"]
+    mark = options.decimal or decimal_mark(text, ",." if options.sep == ";" else ",") or "."
+    numbers = {j: to_numbers(columns[j], mark) for j in free}
+    count = _count_before_totals(table, [numbers[j] for j in free if j not in named], options)
+    values = {}
+    for j in free:
+        if j in wanted or not _is_label(table, j, numbers[j][:count], j in named):
+            values[j] = _checked(table, j, numbers[j][:count], mark)
+        elif j - 1 in values and table.names is None and np.isfinite(numbers[j]).any():
+            raise table.doubt(j, "codes", "numbers, if its leading zeros follow no decimal commas")
+    if samples_last and len(values) > 1:
+        _drop_axis(table, values, wanted)
+    places = sorted(kept - values.keys())
+    keys = [table.name(j) or ("" if j == places[0] else f"column {j + 1}") for j in places]
+    if not values:
+        raise Refusal(f"it has no column of numbers, only labels: {some(keys)}. Add :values=NAME.")
+    header = None if table.names is None else tuple(table.name(j) or str(j + 1) for j in values)
     if repeated := [name for name, n in Counter([*(header or ()), *keys]).items() if n > 1]:
         raise Refusal(f"more than one column is named {some(repeated)}. Give each its own name.")
-    by_name = {key: cells[:count] for key, cells in zip(keys, labels.values(), strict=True)}
+    labels = {key: _labels(columns[j][:count]) for key, j in zip(keys, places, strict=True)}
+    unused = [*filter(None, map(table.name, empty))]
+    passed = (*_passed_rows(table, count), *[f"column {some(unused)} (empty)"] * bool(unused))
+    stacked = np.stack([*values.values()], dtype=dtype)
     if not samples_last:
-        return Dataset(table[:, :count].T, header, by_name)
-    entries = tuple(" ".join(parts) for parts in zip(*by_name.values(), strict=True))
-    is_named = len(set(entries)) == count
-    return Dataset(
-        table[:, :count], entries if is_named else None, {"sample": header} if header else {}
+        return Dataset(stacked.T, header, labels, passed_over=passed, empty_columns=(*unused,))
+    entries = tuple(map(" ".join, zip(*labels.values(), strict=True)))
+    names = entries if len({*entries}) == count else None
+    return Dataset(stacked, names, {"sample": header} if header else {}, passed_over=passed)
+
+
+def _is_empty(cells: Any) -> bool:
+    is_blank = cells.type == "string" and not cells[0].as_py() and not pc.max(cells).as_py()
+    return is_blank or cells.null_count == len(cells)
+
+
+def _labels(cells: Any) -> tuple[str, ...]:
+    if pa.types.is_floating(cells.type):
+        return tuple("" if x is None else repr(x).removesuffix(".0") for x in cells.to_pylist())
+    text = pc.replace_substring(cells.cast(pa.string()).fill_null(""), TYPED_MARK, ".")
+    return tuple(text.to_pylist())
+
+
+def _is_label(table: Table, j: int, x: np.ndarray, is_named_so: bool) -> bool:
+    cells, name = table.columns[j], table.name(j)
+    if not is_named_so and cells.type != "string":
+        return False
+    known, cells = x[np.isfinite(x)], cells[: len(x)]
+    if is_named_so:  # With fractions, "ID" is an inner diameter and "index" a refractive one.
+        is_code = not (known % 1).any() or 2 * known.size < len(x)
+        return is_code or not name or bool(clues.TIME_NAME.fullmatch(name))
+    if not known.size:
+        words = cells.filter(pc.invert(pc.is_in(cells, pa.array([*MISSING, None]))))[:1000]
+        is_quantity = matches(words, clues.QUANTITY) & ~matches(words, r"\d+\.\d\d?\.\d+")
+        return 2 * is_quantity.sum() < len(words)
+    # Codes such as 007 are all of one length; a lone 07 among numbers is a number.
+    if (known[:64] % 1).any() or not matches(cells, r"0\d+").any():
+        return False
+    lengths = pc.binary_length(cells.filter(matches(cells, r"\d+")))
+    return len(lengths) == known.size and len(pc.unique(lengths)) == 1
+
+
+def _checked(table: Table, j: int, x: np.ndarray, mark: str) -> np.ndarray:
+    """Return a column of values, each of which must be a number or be declared missing."""
+    cells, is_bad = table.columns[j], ~np.isfinite(x)
+    if not table.name(j) and any(map(table.name, range(j if table.names else 0))):
+        raise Refusal(
+            f"column {j + 1} has a value in row {table.rows[is_bad.argmin()]}, but no name. Name "
+            "the column, or check that row for a stray separator or a decimal comma."
+        )
+    if is_bad.any():
+        is_text = cells.type == "string"
+        is_bad &= ~np.asarray(pc.is_in(cells[: len(x)], pa.array(MISSING)) if is_text else x != x)
+    if not is_bad.any():
+        return x
+    cell, row = cells[int(is_bad.argmax())].as_py(), table.rows[is_bad.argmax()]
+    fault = "has no cell" if cell is None else f"holds {cell!r}, not a number like -12{mark}5"
+    header = ", or :header for names" if table.names is None and row == table.rows[0] else ""
+    raise Refusal(
+        f"row {row}, {table.title(j)} {fault}. Correct it, or write NA if it is missing. Or add "
+        f"to the file's name :skip={row} to drop it, or :labels={table.key(j)} for labels{header}."
     )
 
 
-def _is_text(cells: Any) -> bool:
-    return cells.type == pa.string()
+def _drop_axis(table: Table, values: dict[int, Any], wanted: set[int]) -> None:
+    """Of columns that are to be samples, drop a first one of wavelengths or the like."""
+    first, *others = values
+    verdict = clues.is_axis(values[first] * 1.0, np.array([values[j] for j in others[:50]], float))
+    forms = [clues.form(table.name(j)) for j in values]
+    if not verdict and len(forms) > 2 and forms.count(forms[1]) == len(others):  # As in wl, s1, s2.
+        verdict = None if len({*np.sign(np.diff(values[first] * 1.0))}) == 1 else verdict
+    if first not in wanted and (verdict or re.fullmatch(clues.AXIS_NAME, table.name(first))):
+        del values[first]
+    for j in sorted(values.keys() - wanted):
+        if (j == first and verdict is None) or re.fullmatch(clues.SUMMARY, table.name(j)):
+            raise table.doubt(j, "the samples' axis or summary", "a sample")
 
 
-def _is_blank(cells: Any) -> bool:
-    def blank(part: Any) -> bool:
-        return pc.all(pc.equal(pc.utf8_trim_whitespace(part), "")).as_py()
-
-    return _is_text(cells) and not cells[0].as_py().strip() and blank(cells)
-
-
-def _unescaped(cell: str) -> str:
-    """Undo the apostrophe that keeps a spreadsheet from taking text for a formula."""
-    cell = cell.strip()
-    return cell[1:] if cell[:2] in ("'=", "'+", "'-", "'@") else cell
-
-
-def _names_a_label(titles: list[str], place: int, samples_last: bool) -> bool:
-    if not titles[place]:
-        return not any(titles[:place])
-    is_axis = samples_last and place == 0 and _AXIS_NAME.fullmatch(titles[0])
-    return bool(is_axis) or is_label_name(titles[place])
-
-
-def _is_label(cells: Any, values: np.ndarray, title: str, is_named_so: bool) -> bool:
-    if not (is_named_so or _is_text(cells)):
-        return False
-    is_number = np.isfinite(values)
-    known = values if is_number.all() else values[is_number]
-    is_whole = not (known[:64] % 1).any() and (not is_named_so or not (known % 1).any())
-    if is_named_so:  # With fractions, "ID" is an inner diameter and "index" a refractive one.
-        return is_whole or is_number.mean() < 0.5 or not title or bool(_TIME_NAME.fullmatch(title))
-    if known.size:
-        # Codes such as 007 are all of one length; a lone 07 among numbers is a number.
-        padded = (
-            is_whole and pc.any(pc.match_substring_regex(cells[:1000], r"^\s*0\d+\s*$")).as_py()
-        )
-        return bool(padded) and _is_code(cells)
-    filled = [cell for cell in cells[:1000].to_pylist() if not MISSING.fullmatch(cell.strip())]
-    if not filled:
-        return bool(title) and _is_blank(cells) and bool(re.match("(?i)note|comment|remark", title))
-    sample = pa.array(filled)
-    return (matches(sample, _QUANTITY) & ~matches(sample, _DATE)).mean() < 0.5
-
-
-def _is_code(cells: Any) -> bool:
-    digits = pc.utf8_trim_whitespace(cells).filter(matches(cells, r"\d+"))
-    return len(pc.unique(pc.utf8_length(digits))) == 1 and len(digits) >= len(cells) - 1
-
-
-def _count_before_totals(
-    table: np.ndarray, labels: list[Any], row_number: Callable[[int], int]
-) -> int:
-    """Return the number of rows without a last one of totals, and refuse any other summary."""
-    count = table.shape[1]
-    is_summary = np.zeros(count, bool)
-    for cells in filter(_is_text, labels):
-        found = matches(cells, _SUMMARY)
-        is_summary |= found & (found.sum() < count / 2)  # Else it is a kind of sample.
-    if count > 2:
-        last, sums = table[:, -1], table[:, :-1].sum(axis=1, dtype=np.float64)
-        given = np.isfinite(last)
-        if is_summary[-1]:
-            close = [
-                np.allclose(last[given], x[given], 1e-2, 0) for x in (sums, sums / (count - 1))
-            ]
-            count -= any(close)
-        else:
-            # With few terms, the last row can be the sum of the others by chance.
-            terms = np.count_nonzero(table[:, :-1]) if np.allclose(last, sums, 1e-9, 0) else 0
-            is_summary[-1] = count > 3 and terms > 5 and last.any()
-    if is_summary[:count].any():
-        raise Refusal(
-            f"row {row_number(int(is_summary.argmax()))} looks like a total or mean of other rows, "
-            "not a sample. Delete it; if it is a sample, relabel it or move it up."
-        )
+def _count_before_totals(table: Table, data: list[np.ndarray], options: Options) -> int:
+    """Return the number of rows above the last ones of totals, and refuse any other summary."""
+    count = len(table.rows)
+    is_odd = np.zeros(count, bool)
+    for cells in (cells for cells in table.columns[:9] if cells.type == "string"):
+        found = matches(cells, clues.SUMMARY + r"|#[^A-Z].*" * (cells is table.columns[0]))
+        is_odd |= found & (2 * found.sum() <= count)  # Else it is a kind of sample.
+    for row in range(max(1, count - 3), count):
+        rtol = 0.01 if is_odd[row] else 1e-7
+        chance = min(clues.chance_of_total(data[:64], row, s, rtol) for s in (True, False))
+        if chance <= 1 and is_odd[row:].all() and not among(options.keep, table.rows[row]):
+            count = row
+            break
+        is_odd[row] |= chance < 1e-3 and row > 2
+    for row in table.rows[:count][is_odd[:count]]:
+        if not among(options.keep, row):
+            other = "a total, a mean or a comment", f"skip={row}"
+            raise doubt(f"row {row}", ("a sample", f"keep={row}"), other)
     return count
 
 
-def _bad_cell(place: str, cell: Any, mark: str) -> str:
-    text = "" if cell is None else str(cell).strip()
-    if MISSING.fullmatch(text):
-        found = f"holds {text!r}" if text else "is empty"
-        return f"{place} {found}. Fill in a number, or delete the row if it is not a sample."
-    return (
-        f"{place} holds {text!r}, which is not a number like -12{mark}5. Correct it, or delete "
-        "the row if it holds units or notes. If the column holds labels, end its name with ' id'."
-    )
+def _passed_rows(table: Table, count: int) -> list[str]:
+    """Return phrases such as 'rows 1-2, 7 (comments)'."""
+    rows, runs = table.rows, dict[str, list[list[int]]]()
+    gaps = (range(rows[k] + 1, rows[k + 1]) for k in np.flatnonzero(np.diff(rows) > 1))
+    passed = {row: "blank or skipped" for gap in gaps for row in gap} | table.passed
+    for row, why in sorted((passed | dict.fromkeys(rows[count:], "a total or mean")).items()):
+        if (found := runs.setdefault(why, [])) and found[-1][-1] == row - 1:
+            found[-1][1:] = [row]
+        else:
+            found.append([row])
+    texts = {why: ["-".join(map(str, run)) for run in found] for why, found in runs.items()}
+    return [
+        f"row{'s' * (not ','.join(t).isdecimal())} {', '.join(t[:5])}{', …' * (len(t) > 5)} ({why})"
+        for why, t in texts.items()
+    ]

@@ -1,0 +1,281 @@
+"""Finding the header and the samples among a table's rows."""
+
+import re
+from collections import defaultdict
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rankmap._io.errors import Refusal
+from rankmap._io.tables.clues import ERROR, LABEL_NAME, form, is_axis
+from rankmap._io.tables.columns import Table
+from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_number, is_word, to_numbers
+from rankmap._io.tables.options import Options, among, doubt
+
+Row = tuple[int, list[Any]]  # A row's number in its file, and its cells: stripped text, or floats.
+_UNIT = re.compile(r"\((?![\d.,]+\)).*\)|\[.*\]|[-–—=]+")  # Not (2.5), an accountant's minus.
+
+
+class _Pattern:
+    """What a table's samples look like: like the rows that hold most of the first numbers."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        alike, budget = defaultdict(list), 5000
+        for _, cells in rows[:1000]:
+            alike[len(cells), sum(map(is_number, cells))].append(cells)
+            if (budget := budget - min(len(cells), 600)) < 0 and any(n for _, n in alike):
+                break
+        self.width, numbers = max(alike, key=lambda k: k[1] * len(alike[k]) ** 2, default=(0, 0))
+        if not numbers:
+            raise Refusal("it has no rows of numbers. Save the values as plain numbers.")
+        self.samples = alike[self.width, numbers][-50:]
+        self.samples = self.samples[len(self.samples) // 2 :]
+        votes = [
+            sum(is_number(c) - is_word(c) for c in cs) for cs in zip(*self.samples, strict=True)
+        ]
+        # The places where numbers belong.
+        self.numeric = [
+            j for j, cell in enumerate(self.samples[-1]) if votes[j] > 0 or is_number(cell)
+        ]
+
+    def count(self, cells: list[Any]) -> tuple[int, int]:
+        """Return how many numbers, and how many words, a row has where numbers belong."""
+        there = [cells[j] for j in self.numeric if j < len(cells)]
+        return sum(map(is_number, there)), sum(map(is_word, there))
+
+    def is_setting(self, cells: list[Any]) -> bool:
+        """Return whether a row is like Gain,2: led by a word, and not shaped like a sample."""
+        is_unlike = len(cells) != self.width or _text(cells[0]).endswith((":", "="))
+        return is_unlike and is_word(cells[0]) and not self.is_next(cells)
+
+    def is_next(self, cells: list[Any]) -> bool:
+        """Return whether a row's label is numbered as those of the samples are."""
+        return (
+            "0" in (series := form(_text(self.samples[-1][0]))) and form(_text(cells[0])) == series
+        )
+
+    def fits(self, cells: list[Any]) -> bool:
+        """Return whether a row is meant as a sample, be it with gaps or bad cells."""
+        first, is_whole = _text(cells[0]), len(cells) == self.width
+        if self.numeric[0] == 0 and self.is_setting(cells):
+            return False
+        there = (cells[j] for j in self.numeric if j < len(cells))
+        if any(is_number(cell) or re.fullmatch(ERROR, cell) for cell in there):
+            return True
+        is_note = " " in first and " " not in _text(self.samples[-1][0]) and not any(cells[1:])
+        return is_whole and not is_note and not self.count(cells)[1]
+
+    def names(self, cells: list[Any], options: Options) -> list[str] | None:
+        """Return a row as column names, if it has one for each column of numbers."""
+        names, labels = [*map(_text, cells)], [_text(sample[0]) for sample in self.samples]
+        is_filled = all(sample[-1] != "" for sample in self.samples)
+        if 1 < len(names) == self.width - 1 and is_filled and all(map(is_word, names)):
+            # R gives its row names, which are words or a count, no place in the header.
+            is_count = all(map(str.isdecimal, labels)) and {*np.diff(np.double(labels))} <= {1}
+            names = ["", *names] if is_count or self.numeric[0] else names
+        corner = next(j for j, name in enumerate(names) if name)
+        unnamed = [j for j in self.numeric if j >= len(names) or not names[j]]
+        is_title = options.sep == " " and len(names) != self.width
+        is_title |= is_filled and self.width > 1 and not any(names[1:])
+        is_title |= 2 * len(unnamed) > len(self.numeric) + 1 or any(j > corner for j in unnamed)
+        return None if is_title else names
+
+    def is_units(self, cells: list[Any]) -> bool:
+        """Return whether a row has no number, and brackets or dashes as no sample has."""
+        marks = [_UNIT.fullmatch(_text(cell)) for cell in cells]
+        is_unlabelled = self.numeric[0] == 0 or marks[0] or not cells[0]
+        numbers, words = self.count(cells)
+        is_bracketed = words and all(
+            marks[j] or not cells[j] for j in self.numeric[: len(cells)] if j < len(cells)
+        )
+        return not numbers and any(marks) and bool(is_unlabelled or is_bracketed)
+
+
+def to_table(rows: list[Row], options: Options) -> Table:
+    """Return the samples among rows, and what was passed over."""
+    rows = [r for r in rows if r[1].count("") < len(r[1]) and not among(options.skip, r[0])]
+    comments = {n: cells for n, cells in rows if _is_comment(cells) and not among(options.keep, n)}
+    rows = [row for row in rows if row[0] not in comments]
+    pattern = _Pattern(rows)
+    header = None if options.header is False else _find_header(rows, pattern, options)
+    names = None if header is None else pattern.names(rows[header][1], options)
+    passed = dict.fromkeys(comments, "comments")
+    start = 0 if header is None else header + 1
+    if names and start < len(rows) and pattern.is_units(rows[start][1]):
+        passed |= {} if among(options.keep, rows[start][0]) else {rows.pop(start)[0]: "units"}
+    fit = [
+        among(options.keep, n) or (pattern.fits(cells) and not _repeats(cells, names))
+        for n, cells in rows
+    ]
+    if not any(fit[start:]):
+        raise Refusal("it has no rows of numbers below its header.")
+    stop = len(fit) - fit[::-1].index(True)
+    while not names and start < stop - 1 and (not fit[start] or pattern.is_setting(rows[start][1])):
+        start += 1
+    above, body, below = rows[: start if header is None else header], rows[start:stop], rows[stop:]
+    if sum(_is_numeric(cells) for _, cells in above) > 1:
+        raise _interrupted(rows[len(above)], rows[len(above)])
+    if not all(fit[start:stop]):
+        odd = fit.index(False, start)
+        raise _interrupted(rows[odd], rows[fit.index(True, odd) - 1])
+    if below and not _is_footer(below, body[-1], pattern):
+        raise _interrupted(below[0], below[-1])
+    if header is None and options.header is None:
+        names = _names_above(comments.get(body[0][0] - 1), above[-1:], pattern, options)
+        passed.pop(body[0][0] - 1 if names else 0, None)
+    passed |= {n: "above the table" for n, _ in above} | {n: "below the table" for n, _ in below}
+    columns = _columns(body, pattern.width, len(names or ()))
+    return Table(names, columns, np.array([number for number, _ in body]), passed)
+
+
+def _text(cell: str | float) -> str:
+    return cell if isinstance(cell, str) else repr(cell).removesuffix(".0")
+
+
+def _show(row: Row) -> str:
+    cells = [_text(cell)[:30] for cell in row[1] if cell != ""]
+    return f"row {row[0]} ({', '.join(cells[:4])}{', …' * (len(cells) > 4)})"
+
+
+def _is_comment(cells: list[Any]) -> bool:
+    """Return whether a row starts with #, other than as a label, a name or an error does."""
+    if (
+        not isinstance(first := cells[0], str)
+        or first[:1] != "#"
+        or re.match(f"{ERROR}|#N/A", first)
+    ):
+        return False
+    return first[1:2] in (" ", "#") or not any(map(bool if first == "#" else is_number, cells[1:]))
+
+
+def _repeats(cells: list[Any], names: list[str] | None) -> bool:
+    """Return whether a row is the header again, or has its first name."""
+    if not names or _text(cells[0]) != names[0]:
+        return False
+    return is_word(names[0]) or [*map(_text, cells)] == names
+
+
+def _is_numeric(cells: list[Any]) -> bool:
+    return sum(map(is_number, cells)) > max(1, sum(map(is_word, cells)))
+
+
+def _is_footer(rows: list[Row], last: Row, pattern: _Pattern) -> bool:
+    """Return whether rows are notes, and neither a table nor a bad sample such as ND,BDL."""
+    number, cells = rows[0]
+    is_terse = any(cells[1:]) if pattern.width > 1 else " " not in _text(cells[0])
+    is_sample = number == last[0] + 1 and len(cells) == pattern.width and is_terse
+    numbered = [cells for _, cells in rows if any(map(is_number, cells))]
+    is_table = len(numbered) > 1 or any(not any(map(is_word, cells)) for cells in numbered)
+    return not is_table and (not is_sample or bool(re.match(r"(\W)\1\1", _text(cells[0]))))
+
+
+def _span(first: int, last: int) -> str:
+    return f"{first}-{last}" if last > first else str(first)
+
+
+def _interrupted(row: Row, last: Row) -> Refusal:
+    span = _span(row[0], last[0])
+    return doubt(
+        f"{_show(row)}, which is unlike the samples,",
+        ("a note", f"skip={span}"),
+        ("a sample", f"keep={span}"),
+        ("the start of a second table, to leave out", f"skip={row[0]}-"),
+        ("to read alone", f"skip=1-{row[0] - 1}"),
+    )
+
+
+def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | None:
+    """Return the place of the header, which is at or above the first row full of numbers."""
+    usual = pattern.count(pattern.samples[-1])[0]
+    worded, numbered = [], []
+    for place, (_, cells) in enumerate(rows):
+        names = pattern.names(cells, options)
+        numbers, words = pattern.count(names or cells)
+        is_bad = any(re.fullmatch(rf"{ERROR}|-?\d*[.,]\d+", name) for name in names or ())
+        if names and words > numbers and (options.header or not (is_bad or pattern.is_next(cells))):
+            worded += [place] * (not worded or not pattern.is_units(cells))
+        elif names and numbers and not pattern.is_setting(names):
+            numbered.append(place)
+        is_full = numbers >= usual and not pattern.is_setting(cells)
+        if is_full and place not in worded:
+            break
+    if not worded:
+        is_header = numbered and (options.header or _is_header(rows[numbered[0] :], pattern))
+        return numbered[0] if is_header else None
+    lower = worded.pop()
+    # A title is set off by a blank row, and the names of groups repeat.
+    for upper in worded:
+        names = [cell for cell in rows[upper][1] if cell != ""]
+        if rows[lower][0] - rows[upper][0] == lower - upper and len({*names}) == len(names):
+            first, second = rows[upper][0], rows[lower][0]
+            raise doubt(
+                f"{_show(rows[lower])}, unless it is a sample to correct,",
+                ("units or a note", f"skip={second}"),
+                (
+                    f"the header, in place of {_show(rows[upper])}",
+                    f"skip={_span(first, second - 1)}",
+                ),
+            )
+    return lower
+
+
+def _is_header(rows: list[Row], pattern: _Pattern) -> bool:
+    """Return whether a first row of numbers is a header, such as wavelengths; refuse if unclear."""
+    first, corner = rows[0][1], _text(rows[0][1][0])
+    below = [cells for _, cells in rows[1 : 9 + 5000 // len(first)] if len(cells) >= pattern.width]
+    labels = [_text(cells[0]) for cells in below]
+    if LABEL_NAME.fullmatch(corner) and 2 * labels.count(corner) < len(labels):
+        return True
+    places = [j for j in pattern.numeric if j < len(first) and is_number(first[j])]
+    text = pa.array([_text(cells[j]) for cells in [first, *below] for j in places], pa.string())
+    mark = decimal_mark([text[len(places) :]], "") or "."
+    line, rest = np.split(to_numbers(text, mark), [len(places)])
+    if np.isnan(line).any():  # Names may keep their points in a table of decimal commas.
+        line = to_numbers(text[: len(places)], "," if mark == "." else ".")
+    verdict = is_axis(line, rest.reshape(len(below), len(places)))
+    # An empty first cell is the corner above row labels, or else a missing value.
+    is_corner = not corner and below and all(c.isdecimal() or is_word(c) for c in labels)
+    if is_corner and len({*labels}) == len(labels):
+        verdict = verdict is not False or (line == np.arange(len(line))).all() or None
+    if verdict is None and not pattern.count(first)[1]:
+        raise doubt(_show(rows[0]), ("column names", "header"), ("the first sample", "noheader"))
+    return verdict is not False
+
+
+def _names_above(
+    comment: list[Any] | None, notes: list[Row], pattern: _Pattern, options: Options
+) -> list[str] | None:
+    """Return the names in a comment, as numpy.savetxt writes them; refuse a note of too few."""
+    if comment:
+        names = [comment[0].lstrip("# "), *map(_text, comment[1:])]
+        names = names[0].split() if len(names) == 1 else names
+        is_header = len({*names}) == len(names) == pattern.width and all(map(is_word, names))
+        return names if is_header else None
+    if notes and options.sep != " " and sum(map(is_word, notes[0][1])) > 1:
+        raise Refusal(
+            f"{_show(notes[0])} has too few names for the {pattern.width} columns below. If those "
+            "come from decimal commas, separate the cells with semicolons. If the row is a title, "
+            "add :noheader to the file's name."
+        )
+    return None
+
+
+def _columns(body: list[Row], width: int, names: int) -> list[Any]:
+    """Return rows as Arrow columns of numbers or text, padded with nulls."""
+    for _, cells in body:
+        while len(cells) > width and cells[-1] == "":
+            cells.pop()
+    number, longest = max(body, key=lambda row: len(row[1]))
+    if len(body) * len(longest) > 4 * sum(len(cells) for _, cells in body) + 10_000:
+        raise Refusal(f"row {number} has {len(longest):,} cells, far more than most. Correct it.")
+    columns = [_column(cells) for cells in zip_longest(*(cells for _, cells in body))]
+    return columns + [pa.nulls(len(body), pa.string())] * (names - len(columns))
+
+
+def _column(cells: tuple[Any, ...]) -> Any:
+    kinds = {*map(type, cells)}
+    if kinds == {float, str}:
+        cells = tuple(c if type(c) is str else _text(c).replace(".", TYPED_MARK) for c in cells)
+    return pa.array(cells, pa.float64() if kinds == {float} else pa.string())

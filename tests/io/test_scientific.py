@@ -174,6 +174,19 @@ def test_rows_appended_after_consolidation_are_read(tmp_path, version):
     assert rankmap.read(path).shape == (12, 2)
 
 
+def test_rows_appended_past_their_coordinates_are_read(tmp_path, sea):
+    sea.reset_coords(drop=True).to_zarr(path := tmp_path / "x.zarr", zarr_format=2)
+    zarr.open_array(path / "sst").append(sea.values)
+    assert_array_equal(rankmap.read(path), np.concatenate([sea, sea]))
+
+
+def test_a_value_at_its_limit_is_valid_and_a_remark_is_no_fill_value(tmp_path):
+    with h5py.File(tmp_path / "x.h5", "w") as file:
+        file["x"] = np.float32([[0.1, 0.11]])
+        file["x"].attrs.update(valid_max=0.1, missing_value="none")
+    assert_array_equal(rankmap.read(tmp_path / "x.h5"), np.float32([[0.1, np.nan]]))
+
+
 def save_part(path, rows, name="x"):
     with h5py.File(path, "w") as file:
         file[name] = np.ones((rows, 3))

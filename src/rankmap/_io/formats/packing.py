@@ -35,7 +35,10 @@ def _plain(value: Any) -> Any:
     text = value.decode() if isinstance(value, bytes) else value
     if not isinstance(text, str):
         return value
-    return text.lower() if text.lower() in ("true", "false") else float(text)
+    try:
+        return float(text)
+    except ValueError:  # A remark such as "none" declares nothing.
+        return text.lower() if text.lower() in ("true", "false") else np.nan
 
 
 def _fetch(fetch: Fetch, coding: dict[str, Any], region: Region) -> np.ndarray:
@@ -54,7 +57,9 @@ def _unpack(stored: np.ndarray, coding: dict[str, Any]) -> np.ndarray:
     limits = coding.get("valid_range", (coding.get("valid_min"), coding.get("valid_max")))
     for limit, is_beyond in zip(limits, (np.less, np.greater), strict=True):
         if limit is not None:
-            missing |= is_beyond(*_in_one_unit(stored, values, limit, coding))
+            numbers, limit = _in_one_unit(stored, values, limit, coding)
+            rounding = 1e-6 * (numbers.dtype.kind == "f")  # Either may be in single precision.
+            missing |= is_beyond(numbers, limit) & ~np.isclose(numbers, limit, rounding, 0)
     return missing_at(missing, values)
 
 

@@ -7,6 +7,7 @@ import json
 import math
 import os
 import re
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -38,6 +39,7 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     arrays = {name: zarr.open_array(path, path=name, mode="r") for name in sorted(names)}
     groups = _labelled_groups(path, arrays)
     labels = {f"{place}/{name}".lstrip("/") for place in groups for name in groups[place].coords}
+    labels |= {name for name, array in arrays.items() if _is_coordinate(array)}
     shapes = {
         name: array.shape
         for name, array in arrays.items()
@@ -51,16 +53,25 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
 
 
 def _labelled_groups(path: Path, arrays: dict[str, Any]) -> dict[str, Any]:
-    """Return, as xarray reads them, the groups in which some array is a dimension's coordinate."""
-    places = {
-        name.rpartition("/")[0] for name, x in arrays.items() if _dimensions(x) == [x.basename]
-    }
-    places -= {
-        name.rpartition("/")[0] for name, x in arrays.items() if len(_dimensions(x)) != x.ndim
-    }
+    """Return, as xarray reads them, the groups that have coordinates which fit their arrays."""
+    members = defaultdict(list)
+    for name, array in arrays.items():
+        members[name.rpartition("/")[0]].append(array)
+    places = [place for place, group in members.items() if _is_labelled(group)]
     for array in arrays.values() if places else ():  # xarray reads coordinates as it opens them.
         _forbid_pickles(array)
     return {place: fields.open_zarr(path, place) for place in places}
+
+
+def _is_labelled(group: list[Any]) -> bool:
+    if any(len(_dimensions(array)) != array.ndim for array in group):
+        return False
+    sizes = {size for array in group for size in zip(_dimensions(array), array.shape, strict=True)}
+    return any(map(_is_coordinate, group)) and len(sizes) == len(dict(sizes))
+
+
+def _is_coordinate(array: Any) -> bool:
+    return _dimensions(array) == [array.basename]
 
 
 def _dimensions(array: Any) -> list[str]:

@@ -8,7 +8,7 @@ from PIL import Image
 
 import rankmap
 from rankmap import plot
-from rankmap.plot._cases import SEED
+from rankmap.plot._pairs import SEED
 
 
 def pictures(figure):

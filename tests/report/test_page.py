@@ -11,8 +11,8 @@ from numpy.testing import assert_allclose
 import rankmap
 from rankmap._io.lazy import LazyArray
 from rankmap._report import tiles, write_report
-from rankmap._report.trial import run_trials
-from rankmap.plot._cases import Pairs
+from rankmap._report.trial import MAP, OTHER, run_trials
+from rankmap.plot._pairs import Pairs
 
 
 @pytest.fixture
@@ -139,6 +139,6 @@ def test_threads_keep_the_blocks_in_order(rng, monkeypatch, count):
     y = x @ rng.normal(size=(3, 2)) + rng.normal(size=(5500, 2))
     model = rankmap.ReducedRankRegression().fit(x, y).map_
     [trial] = run_trials(Pairs.of(model, x, y), compare=2 * y)
-    assert_allclose(trial.errors, np.mean((model.predict(x) - y) ** 2, axis=1))
-    assert_allclose(trial.rival_errors, np.mean(y**2, axis=1))
+    assert_allclose(trial.errors(MAP), np.mean((model.predict(x) - y) ** 2, axis=1))
+    assert_allclose(trial.errors(OTHER), np.mean(y**2, axis=1))
     assert_allclose(trial.rms_by_rank[1] ** 2, np.mean((model.with_rank(1).predict(x) - y) ** 2))

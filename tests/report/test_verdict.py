@@ -9,7 +9,7 @@ from rankmap._report import verdict
 from rankmap._report.recipe import recipe
 from rankmap._report.trial import run_trials
 from rankmap.operators import Downsample, GaussianBlur
-from rankmap.plot._cases import SEED, Pairs
+from rankmap.plot._pairs import SEED, Pairs
 
 
 def rms(values):
@@ -18,7 +18,7 @@ def rms(values):
 
 def judge(model, X, y=None, compare=None):
     trials = run_trials(Pairs.of(model.map_, X, y), compare)
-    return trials, [verdict.find(trial, is_bytes=False) for trial in trials]
+    return trials, [verdict.find(trial) for trial in trials]
 
 
 @pytest.fixture(scope="module")
@@ -39,10 +39,10 @@ def test_scores_and_baselines(deblur, images):
 
     psnr = peak_signal_noise_ratio(truth, restored, data_range=np.ptp(truth))
     error = rms(restored - truth)
-    assert finding.score[1:] == pytest.approx((error, error / rms(truth), psnr))
+    assert finding.score[1:4] == pytest.approx((error, error / rms(truth), psnr))
     trivial = [rms(observed - truth), rms(images[:200].mean(axis=0) - truth)]
-    assert [score.rms for score in finding.baselines] == pytest.approx(trivial)
-    assert trial.coverage == np.mean(abs(restored - truth) <= 2 * deblur.map_.std)
+    assert [score.rms for score in finding.baselines[-2:]] == pytest.approx(trivial)
+    assert trial.coverage == np.mean(abs(restored - truth) <= 2 * deblur.predict(observed, True)[1])
     np.testing.assert_allclose(trial.column_deviations, truth.std(axis=0).ravel())
 
     evaluation = deblur.evaluate(observed, truth)
@@ -56,18 +56,19 @@ def test_the_worst_cases_come_from_every_block(deblur, images):
         observed[place] += damage
     (trial,), _ = judge(deblur, observed, truth)
     cases, typical = trial.cases
-    assert (list(cases.numbers), typical) == ([833, 1666, 2499, 2400, 3, 1500, 0], 3)
-    np.testing.assert_array_equal(cases.inputs, observed[cases.numbers])
+    numbers = [case.number for case in cases]
+    assert (numbers, typical) == ([833, 1666, 2499, 2400, 3, 1500, 0], 3)
+    np.testing.assert_array_equal([case.inputs for case in cases], observed[numbers])
 
 
 def test_a_useless_map_is_called_useless(deblur, images):
     _, (finding,) = judge(deblur, images, images)
-    assert finding.headline == "The map does no better than the input unchanged."
+    assert finding.headline.startswith("The map is worse than the")
 
 
 def test_an_autoencoder_is_not_measured_against_its_own_input(images):
     _, (finding,) = judge(rankmap.Autoencoder().fit(images), images)
-    assert [score.method for score in finding.baselines] == ["the training mean"]
+    assert [score.method for score in finding.baselines[-2:]] == ["the training mean"]
     assert finding.headline == "The map is exact, to rounding."
 
 
@@ -76,7 +77,7 @@ def test_rounding_that_an_inverse_magnifies_still_counts_as_exact(rng):
     model = rankmap.OperatorSVD(alpha=0).fit(X, 2 * X)
     _, (solving, _) = judge(model, X + 1e-11 * rng.standard_normal(X.shape), 2 * X)
     assert solving.headline == "The map is exact, to rounding."
-    assert solving.rank_sentence.endswith("is 4, the map's own.")
+    assert solving.remarks[0].endswith("is 4, the map's own.")
 
 
 @pytest.mark.parametrize(
@@ -121,7 +122,7 @@ def test_an_operator_is_judged_both_ways_in_its_own_norms(rng):
         assert predicting.rms_by_rank[rank] == pytest.approx(
             weighted(model.with_rank(rank).predict(X) - y, on_data)
         )
-    assert findings[0].baselines[0].rms == pytest.approx(weighted(X - X.mean(axis=0), on_images))
+    assert findings[0].baselines[-1].rms == pytest.approx(weighted(X - X.mean(axis=0), on_images))
     assert [finding.other is None for finding in findings] == [False, True]
 
 

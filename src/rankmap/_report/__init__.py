@@ -1,6 +1,6 @@
 """One self-contained HTML page that says how good a map is."""
 
-from rankmap._report.page import write_report
+from rankmap._report.page import report, write_report
 from rankmap._report.verdict import Verdict
 
-__all__ = ["Verdict", "write_report"]
+__all__ = ["Verdict", "report", "write_report"]

@@ -9,14 +9,12 @@ import numpy as np
 
 from rankmap._models import LowRankMap
 from rankmap._report import tiles
-from rankmap._report.trial import Trial
+from rankmap._report.trial import MAP, RankedTrial
 from rankmap.plot._cases import Cases, mode_rows, spread_ranks
 from rankmap.plot._style import line_colours
 from rankmap.plot._view import Group, Row, as_lines, grouped, shortened, table_units
 
-OTHER = "other method"
 _LIVE = ("output", "error")
-_ORDER = ("input", "truth", OTHER, *_LIVE)
 _MOST_STOPS = 32
 _MOST_NAMES = 12
 _BUDGET = 5_000_000
@@ -89,42 +87,49 @@ def _coarse_to_fine(ranks: list[int]) -> list[int]:
     return [ranks[at] for at in order]
 
 
-def gallery(trial: Trial, smallest_rank: int) -> Gallery:
-    task, (block, typical), head = trial.task, trial.cases, trial.head
+def gallery(trial: RankedTrial, smallest_rank: int) -> Gallery:
+    task, (shown, typical), head = trial.task, trial.cases, trial.head
+    inputs, targets = np.stack([c.inputs for c in shown]), np.stack([c.targets for c in shown])
+    outputs = {method: np.stack([c.outputs[method] for c in shown]) for method in trial.squares}
     cases = Cases.of(
-        Row("input", block.inputs, task.inputs.names, population=head.inputs),
-        Row("truth", block.targets, task.targets.names, population=head.targets),
+        Row("input", inputs, task.inputs.names, population=head.inputs),
+        Row("truth", targets, task.targets.names, population=head.targets),
     )
-    rows = cases.rows(block.outputs)
-    rows += [Row(OTHER, block.others, task.targets.names)] * (trial.rival is not None)
-    groups = grouped(rows, alike=["output", OTHER])
+    others = [
+        Row(method.removeprefix("the "), values, task.targets.names)
+        for method, values in outputs.items()
+        if method != MAP and method not in task.trivial
+    ]
+    labels = [row.label for row in others]
+    order = ["input", "truth", *labels, *_LIVE]
+    groups = grouped(cases.rows(outputs[MAP]) + others, alike=["output", *labels])
     groups[-1].allow_for_lower_ranks(groups[0])
-    groups.sort(key=lambda group: _ORDER.index(group.rows[0].label))
+    groups.sort(key=lambda group: order.index(group.rows[0].label))
 
     def chosen(live: dict[str, Row]) -> list[Strip]:
         """Return the strips that change with the rank, or given no rows, the others."""
         found: list[Strip] = []
         for group in groups:
-            members = sorted(group.rows, key=lambda row: _ORDER.index(row.label))
+            members = sorted(group.rows, key=lambda row: order.index(row.label))
             for part in [[row] for row in members] if group.is_image else [members]:
                 if any(row.label in _LIVE for row in part) == bool(live):
                     found += _strips(group, [live.get(row.label, row) for row in part])
         return found
 
-    rank, stops, spent = len(task.vectors), [], 0
+    rank, stops, spent = task.rank, [], 0
     wanted = [rank, smallest_rank, *_coarse_to_fine(spread_ranks(rank, _MOST_STOPS))]
     for each in dict.fromkeys(wanted):
-        *_, output, misses = cases.rows(task.run_at(block.inputs, each))
+        *_, output, misses = cases.rows(task.run_at(inputs, each))
         live = chosen({"output": output, "error": misses})
-        case_rms = np.sqrt(trial.mean_squares(misses.values)).tolist()
+        case_rms = trial.rms_of(misses.values).tolist()
         stops.append(Stop(each, trial.rms_by_rank[each], live, case_rms))
         if (spent := spent + sum(strip.size for strip in live)) > _BUDGET:
             break
     stops.sort(key=lambda stop: stop.rank)
-    return Gallery(block.numbers.tolist(), typical, chosen({}), stops)
+    return Gallery([case.number for case in shown], typical, chosen({}), stops)
 
 
-def modes(model: LowRankMap, predicting: Trial, count: int) -> Iterator[Strip]:
+def modes(model: LowRankMap, predicting: RankedTrial, count: int) -> Iterator[Strip]:
     if not model.rank:
         return
     populations = predicting.head.inputs, predicting.head.targets

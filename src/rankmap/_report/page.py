@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jinja2
 import numpy as np
@@ -14,16 +16,20 @@ from rankmap._data.threads import serial_blas
 from rankmap._io.atomic import replacing
 from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
-from rankmap._report import tiles, verdict
-from rankmap._report.charts import charts
+from rankmap._report import charts, tiles, verdict
+from rankmap._report.bands import profile
+from rankmap._report.crops import crop
 from rankmap._report.gallery import gallery, modes
 from rankmap._report.recipe import recipe
-from rankmap._report.trial import Trial, run_trials
+from rankmap._report.trial import AnySizeTrial, RankedTrial, Trial, run_trials
+from rankmap._report.trust import trust
 from rankmap._report.verdict import Verdict
-from rankmap.plot._cases import SEED, Pairs, as_map
-from rankmap.plot._view import abscissae, is_image, shortened
+from rankmap.plot._pairs import SEED, AnySizePairs, Pairs, pairs_of
+from rankmap.plot._style import COLOURS
+from rankmap.plot._view import MOST_COLUMNS, abscissae, is_image, is_signal, shortened
 
-_MOST_COLUMNS = 30
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
 
 
 class Column(NamedTuple):
@@ -36,6 +42,34 @@ class Column(NamedTuple):
         return self.rms / self.deviation if self.deviation else None
 
 
+def report(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    path: str | os.PathLike[str] = "report.html",
+    compare: Any = None,
+    labels: Sequence[object] | None = None,
+) -> Verdict:
+    """Judge a model on held-out samples, write one HTML page, and return its verdict.
+
+    Parameters
+    ----------
+    model : fitted estimator, or a map from `rankmap.load`
+    X, y : arrays or data frames, or for a local map also lists of samples
+        Inputs and targets, which are read in blocks. Without ``y``, ``X`` holds clean samples,
+        and their observations are simulated with a fixed seed.
+    path : path, default "report.html"
+    compare : array, optional
+        Another method's predictions for the same samples.
+    labels : sequence, optional
+        A name for each sample, in place of its number or of its label in a pandas index.
+    """
+    if labels is None and hasattr(X, "iloc"):
+        labels = None if list(X.index[:2]) == [0, 1][: len(X)] else X.index
+    return write_report(path, model, X, y, compare=compare, labels=labels)
+
+
 def write_report(
     path: str | os.PathLike[str],
     model: Any,
@@ -43,62 +77,109 @@ def write_report(
     y: Any = None,
     *,
     compare: Any = None,
-    sources: Mapping[str, object] | None = None,
     labels: Sequence[object] | None = None,
+    sources: Mapping[str, object] | None = None,
+    operator: Operator | None = None,
 ) -> Verdict:
-    """Test a model, write the page, and return what it opens with.
+    """Do what `report` does, and show the names of ``sources`` under their labels.
 
-    Parameters
-    ----------
-    path : path
-    model : fitted estimator or map
-    X, y : arrays
-        Inputs and targets, which are read in blocks. Without ``y``, ``X`` holds clean samples,
-        and their observations are simulated with a fixed seed.
-    compare : array, optional
-        Another method's predictions for the same samples.
-    sources : mapping, optional
-        File names to show, under their labels.
-    labels : sequence, optional
-        A name for each sample, in place of its number.
+    ``operator`` is the one that made the pairs, for the baseline of a map that does not know it.
     """
-    model = as_map(model)
-    pairs = Pairs.of(model, X, y)
-    if labels is not None and len(labels) != len(pairs):
-        raise ValueError(f"there are {len(labels)} labels for {len(pairs)} samples. Give one each.")
+    require_page(path)
+    pairs = pairs_of(model, X, y)
+    names = None if labels is None else list(labels)
+    if names is not None and len(names) != len(pairs):
+        raise ValueError(f"there are {len(names)} labels for {len(pairs)} samples. Give one each.")
+
+    def name_of(number: int) -> str:
+        return f"sample {number}" if names is None else shortened(_last_part(names[number]), 60)
+
     with replacing(path) as scratch:
-        trials = run_trials(pairs, compare)
-        findings = [verdict.find(trial, is_bytes=_is_bytes(pairs, trial)) for trial in trials]
-        result = Verdict(findings, _notes(pairs, trials))
-        with serial_blas():  # Waking BLAS's threads costs more than these small products.
-            cases = gallery(trials[0], findings[0].smallest_rank)
-        across = is_image(trials[0].task.targets.shape)
+        if isinstance(pairs, Pairs):
+            template, content = "ranked.html", _ranked(pairs, run_trials(pairs, compare, operator))
+        else:
+            template, content = "crops.html", _any_size(pairs, compare)
         page = (
             _environment()
-            .get_template("report.html")
+            .get_template(template)
             .render(
-                model=model,
+                content,
+                model=pairs.model,
                 version=rankmap.__version__,
-                verdict=result,
                 titles=verdict.TITLES,
-                trials=trials,
                 sources=sources or {},
-                charts=list(charts(pairs, trials, findings)),
-                gallery=cases,
-                across=across,
-                case_names=[
-                    f"sample {number}" if labels is None else shortened(str(labels[number]), 60)
-                    for number in cases.numbers
-                ],
-                columns=_columns(trials[0]),
-                modes=list(modes(model, trials[-1], 8 if across else 4)),
-                facts=as_rows(model.summary()),
-                recipe=recipe(model),
+                name_of=name_of,
+                recipe=recipe(pairs.model),
             )
         )
         # A file name that is not valid Unicode must not cost the whole report.
         scratch.write_text(page, encoding="utf-8", errors="replace")
-    return result
+    return content["verdict"]  # type: ignore[no-any-return]
+
+
+def require_page(path: str | os.PathLike[str]) -> None:
+    if Path(path).suffix.lower() not in (".html", ".htm") or Path(path).is_dir():
+        raise ValueError(f"cannot write {path}: the report is one page. Name an .html file.")
+
+
+def _last_part(label: object) -> str:
+    """Return a label as text, less its folders if it is a path on this machine."""
+    return Path(str(label)).name if Path(str(label)).is_absolute() else str(label)
+
+
+def _ranked(pairs: Pairs, trials: list[RankedTrial]) -> dict[str, Any]:
+    """Return the content of the page of one matrix."""
+    model, first = pairs.model, trials[0]
+    notes, remarks, leading = _notes(pairs, first), [], []
+    if first.task.usual:
+        notes.append(
+            f"The baseline, {next(iter(first.task.usual))}, was tuned on the first "
+            f"{verdict.counted(len(first.head.targets), 'test sample')}, which favours it a little."
+        )
+    if isinstance(model, LearnedOperator) and model.rank:
+        trusted = trust(model, pairs, first)
+        leading.append(charts.operator_spectrum(model, trusted))
+        outside = np.median(model.outside_span(images=first.head.targets))
+        remarks += [
+            trusted.sentence,
+            f"The training images' span misses {outside:.1%} of a typical test image's norm.",
+        ]
+    if (errors := profile(first)) is not None:
+        leading.append(charts.profile_chart(errors))
+        remarks.append(errors.sentence)
+    findings = [verdict.find(first, remarks), *map(verdict.find, trials[1:])]
+    with serial_blas():  # Waking BLAS's threads costs more than these small products.
+        cases = gallery(first, findings[0].smallest_rank or 0)
+    across = is_image(first.task.targets.shape)
+    return {
+        "verdict": Verdict(findings, notes),
+        "trials": trials,
+        "charts": [*leading, *charts.rank_charts(model, trials, findings)],
+        "gallery": cases,
+        "across": across,
+        "columns": _columns(first),
+        "modes": list(modes(model, trials[-1], 8 if across else 4)),
+        "facts": as_rows(model.summary()),
+    }
+
+
+def _any_size(pairs: AnySizePairs, compare: Any) -> dict[str, Any]:
+    """Return the content of the page of a model that takes samples of any size."""
+    # What the model says of unusual inputs belongs in the verdict, and once is enough.
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        trial: AnySizeTrial = run_trials(pairs, compare)[0]
+    cautions = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
+    remarks = [f"Caution: {text}" for text in cautions[:1]]
+    (cases, typical), model = trial.cases, pairs.model
+    return {
+        "verdict": Verdict([verdict.find(trial, remarks)], _notes(pairs, trial)),
+        "trials": [trial],
+        "charts": [charts.samples_chart(trial)] if trial.count > 1 else [],
+        "crops": [crop(trial, case) for case in cases],
+        "typical": typical,
+        "facts": model.rows(),  # type: ignore[attr-defined]
+    }
 
 
 def _environment() -> jinja2.Environment:
@@ -115,6 +196,7 @@ def _environment() -> jinja2.Environment:
         "percent": verdict.percent,
         "decibels": verdict.decibels,
         "gradient": tiles.gradient,
+        "themed": lambda colour: f"var(--{COLOURS[colour]})",
     }
     return environment
 
@@ -128,41 +210,30 @@ def _number(value: float, digits: int = 4) -> str:
     return f"{float(f'{value:.{digits}g}'):g}"
 
 
-def _is_bytes(pairs: Pairs, trial: Trial) -> bool:
-    if pairs.is_simulated and pairs.model.kind == "forward":
-        return False
-    return str(pairs.batch.sides[0 if trial.task.is_reversed else -1].values.dtype).endswith(
-        "uint8"
-    )
-
-
-def _notes(pairs: Pairs, trials: list[Trial]) -> list[str]:
-    """Return what a reader must know to trust the numbers."""
-    model, notes = pairs.model, []
-    if pairs.is_simulated and model._metadata.noise is not None:
-        means = "noise" if model.operator is None else "operator and noise"
+def _notes(pairs: Pairs | AnySizePairs, trial: Trial[Any]) -> list[str]:
+    """Return what a reader must know of simulated observations."""
+    if not pairs.is_simulated or pairs.model.parameters.get("noise") is None:
+        return []
+    means = "noise" if pairs.model.operator is None else "operator and noise"
+    notes = [
+        "The test samples were taken as clean. Their observations were simulated with the "
+        f"fit's {means}, from seed {SEED}."
+    ]
+    if trial.task.rival is not None:
         notes.append(
-            "The test samples were taken as clean. Their observations were simulated with the "
-            f"fit's {means}, from seed {SEED}."
-        )
-        if trials[0].rival is not None:
-            notes.append(
-                "The comparison is fair only if the other method faced the same operator and level "
-                "of noise. To be sure of that, give its observations and their targets."
-            )
-    if isinstance(model, LearnedOperator) and model.rank:
-        head = trials[0].head
-        outside = np.median(model.outside_span(images=head.targets))
-        notes.append(
-            f"The training images' span misses {outside:.1%} of a typical test image's norm."
+            "The comparison is fair only if the other method faced the same operator and level "
+            "of noise. To be sure of that, give its observations and their targets."
         )
     return notes
 
 
-def _columns(trial: Trial) -> list[Column]:
+def _columns(trial: RankedTrial) -> list[Column]:
     """Return a table's worst columns, which an error summed over different units would hide."""
-    names = trial.task.targets.names
-    if names is None or abscissae(names) is not None:
+    space = trial.task.targets
+    if space.names is None and (len(space.shape) != 1 or space.size == 1 or is_signal(space)):
         return []
+    if abscissae(space.names) is not None:
+        return []
+    names = space.names or map(str, range(space.size))
     columns = map(Column, names, trial.column_rms, trial.column_deviations)
-    return sorted(columns, key=lambda column: -(column.share or 0))[:_MOST_COLUMNS]
+    return sorted(columns, key=lambda column: -(column.share or 0))[:MOST_COLUMNS]

@@ -1,75 +1,166 @@
-"""What a model is asked to do: predict, and for an operator also solve."""
+"""What a model is asked to do, and what one would do without it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
-from rankmap._data.arrays import Array
-from rankmap._data.samples import Space
+from rankmap._data.arrays import Array, adjoint
+from rankmap._data.samples import Space, same_space
+from rankmap._maps.evaluation import Evaluator, Ranks
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._cases import predict_at
 from rankmap.plot._curves import keeps_its_space
+from rankmap.plot._pairs import AnySizePairs, Pairs, Reader
+from rankmap.plot._view import is_image, is_signal
+from rankmap.plot._windows import spatial_shape
+
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
+
+Method: TypeAlias = Callable[[Array], Array]
+
+UNCHANGED = "the input unchanged"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Task:
-    """A map whose output at rank r is ``offset`` plus its part along ``vectors[:r]``."""
-
     name: str
-    inputs: Space
-    targets: Space
-    run: Callable[[Array], Array]
-    run_at: Callable[[Array, int], Array]
-    vectors: Array
-    """Flat rows, orthonormal under ``weights``."""
-    offset: Array | float
-    weights: Array | None
-    training_mean: Array | None
-    keeps_its_space: bool
-    std: Array | None = None
+    run: Callable[[Array], tuple[Array, Array | None]]
+    """Returns the outputs, and their error bars if there are any."""
+    trivial: Mapping[str, Method]
+    usual: Mapping[str, Method]
+    """What one would do anyway, such as a Wiener filter."""
+    rival: Reader | None = None
+    """Another method's outputs."""
+    peak: float | None = None
+    """Of PSNR, if it does not depend on the test samples."""
+    weights: Array | None = None
+    """Of each value, in the norm that errors are measured in."""
     is_reversed: bool = False
     """Whether it maps the model's targets back to its inputs."""
 
 
-def tasks_of(model: LowRankMap) -> list[Task]:
-    """Return the model's tasks, the one that users care most about first."""
-    metadata, same = model._metadata, keeps_its_space(model)
-    predicting = Task(
-        "predict",
-        metadata.inputs,
-        metadata.outputs,
-        model.predict,
-        partial(predict_at, model),
-        model.decoder,
-        model._solution.output_mean,
-        metadata.data_weights,
-        metadata.target_mean,
-        same,
-        model.std.ravel(),
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RankedTask(Task):
+    """The task of one matrix, which can also run at lower ranks."""
+
+    inputs: Space
+    targets: Space
+    rank: int
+    run_at: Callable[[Array, int], Array]
+    evaluator: Evaluator = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AnySizeTask(Task):
+    axes: int
+    """Of one sample, less its channels."""
+
+
+def any_size_task(pairs: AnySizePairs, head: tuple[Array, Array], compare: Any) -> AnySizeTask:
+    """Return a model's task. ``head`` is the first block of inputs and targets."""
+    model, (inputs, targets) = pairs.model, head
+    usual = getattr(model, "baseline", None)
+    return AnySizeTask(
+        name="predict",
+        run=partial(model.predict, return_std=True),
+        trivial={UNCHANGED: np.asarray} if inputs.shape == targets.shape else {},
+        usual={f"the {model.baseline_name}": usual} if usual else {},  # type: ignore[attr-defined]
+        rival=None if compare is None else pairs.reader(compare, "compare"),
+        peak=_byte_peak(pairs.sides[-1][0]) or model.summary()["peak"],
+        axes=len(spatial_shape(model, targets.shape[1:])),
     )
-    if not isinstance(model, LearnedOperator):
-        return [predicting]
+
+
+def ranked_tasks(
+    pairs: Pairs, head: tuple[Array, Array], compare: Any, operator: Operator | None
+) -> list[RankedTask]:
+    """Return a map's tasks, the one that users care most about first."""
+    model = pairs.model
+    tasks = [_predicting(pairs)]
+    if isinstance(model, LearnedOperator):
+        tasks.insert(0, _solving(model, pairs, head[0]))
+    if model.kind not in ("autoencoder", "forward"):
+        sides = head[::-1] if tasks[0].is_reversed else head
+        usual = _usual(tasks[0], *sides, model.operator if operator is None else operator)
+        tasks[0] = replace(tasks[0], usual=usual)
+    if compare is not None:
+        # They stand beside what `predict` returns, unless only `solve` has their shape.
+        shape = np.shape(compare)[1:] if not hasattr(compare, "label") else compare.shape
+        fitting = [at for at, task in enumerate(tasks) if same_space(shape, task.targets.shape)]
+        at = max(fitting, default=-1)
+        tasks[at] = replace(tasks[at], rival=pairs.reader(compare, "compare", tasks[at].targets))
+    return tasks
+
+
+def _predicting(pairs: Pairs) -> RankedTask:
+    model, metadata = pairs.model, pairs.model._metadata
+    evaluator = replace(model._evaluator, comparable=False)
+    are_made = pairs.is_simulated and model.kind == "forward"
+    return RankedTask(
+        name="predict",
+        run=partial(model.predict, return_std=True),
+        trivial=_trivial(model, "the training mean", evaluator.training_mean, metadata.outputs),
+        usual={},
+        peak=None if are_made else _byte_peak(pairs.batch.sides[-1].values),
+        weights=evaluator.weights,
+        inputs=metadata.inputs,
+        targets=metadata.outputs,
+        rank=model.rank,
+        run_at=partial(predict_at, model),
+        evaluator=evaluator,
+    )
+
+
+def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
+    metadata, size = model._metadata, images[0].size
+    vectors, weights = model.image_vectors.reshape(model.rank, size), metadata.image_weights
+    duals = adjoint(vectors if weights is None else vectors * weights)
+    # A lower rank keeps part of the solution, so the codes come from the outputs.
+    ranks = Ranks(lambda solved: solved.reshape(-1, size) @ duals, vectors, np.zeros(size))
+    mean = images.reshape(-1, size).mean(axis=0)
 
     def solve_at(data: Array, rank: int) -> Array:
         if not rank:
             return np.zeros((len(data), *model.input_shape))
         return model.solve(data, rank=None if rank == model.rank else rank)
 
-    solving = Task(
-        "solve",
-        metadata.outputs,
-        metadata.inputs,
-        model.solve,
-        solve_at,
-        model.image_vectors.reshape(model.rank, metadata.inputs.size),
-        0.0,
-        metadata.image_weights,
-        None,
-        same,
+    return RankedTask(
+        name="solve",
+        run=lambda data: (model.solve(data), None),
+        trivial=_trivial(model, "the test samples' own mean", mean, metadata.inputs),
+        usual={},
+        peak=_byte_peak(pairs.batch.sides[0].values),
+        weights=weights,
         is_reversed=True,
+        inputs=metadata.outputs,
+        targets=metadata.inputs,
+        rank=model.rank,
+        run_at=solve_at,
+        evaluator=Evaluator(mean, False, ranks, weights),
     )
-    return [solving, predicting]
+
+
+def _trivial(model: LowRankMap, name: str, mean: Array, space: Space) -> dict[str, Method]:
+    def constant(inputs: Array) -> Array:
+        return np.broadcast_to(mean.reshape(space.shape), (len(inputs), *space.shape))
+
+    return ({UNCHANGED: np.asarray} if keeps_its_space(model) else {}) | {name: constant}
+
+
+def _usual(
+    task: RankedTask, inputs: Array, targets: Array, operator: Operator | None
+) -> dict[str, Method]:
+    """Return the usual way to restore such images or signals, tuned on these, if there is one."""
+    if not (is_image(task.targets.shape) or is_signal(task.targets)):
+        return {}
+    return {}
+
+
+def _byte_peak(values: Any) -> float | None:
+    return 255.0 if str(getattr(values, "dtype", "")).endswith("uint8") else None

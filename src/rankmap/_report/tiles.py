@@ -69,14 +69,17 @@ def gradient(colours: str) -> str:
     return ", ".join(to_hex(colormaps[colours](place)) for place in np.linspace(0, 1, 9))
 
 
-def picture(group: Group, sample: Array) -> Picture:
+def picture(group: Group, sample: Array, *, whole: bool = False) -> Picture:
+    """Return a sample shrunk to a tile or, if ``whole``, with every pixel as it is."""
     image = Image.fromarray((255 * group.shares(group.shown(sample))).round().astype(np.uint8))
-    ratio = float(np.clip(image.width / image.height, 1 / 2, 2))
-    size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
-    image, buffer = image.resize(size, Image.Resampling.BOX), io.BytesIO()
-    if image.mode == "RGB" and image.width * image.height > _LOSSLESS_COLOUR:
-        image.save(buffer, "jpeg", quality=90, subsampling=0)
-        return Picture(data_uri("image/jpeg", buffer.getvalue()), ratio)
+    ratio, buffer = image.width / image.height, io.BytesIO()
+    if not whole:
+        ratio = float(np.clip(ratio, 1 / 2, 2))
+        size = min(image.width, LONGEST_SIDE), min(image.height, LONGEST_SIDE)
+        image = image.resize(size, Image.Resampling.BOX)
+        if image.mode == "RGB" and image.width * image.height > _LOSSLESS_COLOUR:
+            image.save(buffer, "jpeg", quality=90, subsampling=0)
+            return Picture(data_uri("image/jpeg", buffer.getvalue()), ratio)
     if image.mode == "L" and group.colours != "gray":
         image.putpalette(_palette(group.colours))
     image.save(buffer, "png", compress_level=3)
@@ -101,9 +104,14 @@ def places(group: Group, count: int) -> Array:
     return (positions - positions.min()) / np.ptp(positions)
 
 
-def lines(group: Group, samples: list[Array], colours: list[str]) -> Lines:
+def lines(
+    group: Group,
+    samples: list[Array],
+    colours: list[str],
+    limits: tuple[float, float] | None = None,
+) -> Lines:
     shown = [group.shown(sample) for sample in samples]
-    low, high = min(map(np.min, shown)), max(map(np.max, shown))
+    low, high = limits or (min(map(np.min, shown)), max(map(np.max, shown)))
     if group.signed:  # On one scale, the worst samples' errors look the largest.
         high = max(-low, high, group.high)
         low = -high

@@ -2,205 +2,259 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
-from typing import Any, NamedTuple
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from rankmap._data import arrays, threads
-from rankmap._data.arrays import Array, adjoint, column_squares, squares
-from rankmap._data.samples import Batch, Samples, same_space
+from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._io.ahead import map_ahead
-from rankmap._maps.ranks import errors_by_rank
-from rankmap._models import LowRankMap
-from rankmap._report.tasks import Task, tasks_of
-from rankmap.plot._cases import Pairs, read_finite
+from rankmap._maps.evaluation import Sums
+from rankmap._report.similarity import ssim
+from rankmap._report.tasks import AnySizeTask, RankedTask, Task, any_size_task, ranked_tasks
+from rankmap.plot._cases import require_shape
+from rankmap.plot._pairs import AnySizePairs, Pairs
+from rankmap.plot._windows import detail, in_words, richest_window, window_sides
 
-WORST = TYPICAL = 4
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
+
+MAP, OTHER = "this map", "the other method"
+_TYPICAL = 4
+_FEWEST_PARTS = 12  # A paired test on fewer has too little power.
 _MOST_THREADS = 4  # More would wait for the one that reads and adds up, each holding a block.
+
+T = TypeVar("T", bound=Task)
 
 
 class Block(NamedTuple):
-    """Some samples, in their own shapes."""
+    """Consecutive samples of one shape, and each method's outputs for them."""
 
-    numbers: Array
+    first: int
     inputs: Array
     targets: Array
-    outputs: Array
-    others: Array
-    """Another method's outputs. Without one, it has no columns."""
-
-    def take(self, rows: Array) -> Block:
-        return Block(*(part[rows] for part in self))
-
-    def then(self, other: Block) -> Block:
-        return Block(*map(np.concatenate, zip(self, other, strict=True)))
+    outputs: dict[str, Array]
+    bars: Array | None
 
 
-class Trial:
-    """Sums over the test samples of one task, and the few samples worth showing."""
+class Case(NamedTuple):
+    """A sample worth showing, or a part of one."""
 
-    def __init__(self, task: Task, count: int, rival: Samples | None) -> None:
-        self.task, self.count, self.rival = task, count, rival
-        size = task.targets.size
-        self._scales = np.ones(size) if task.weights is None else np.sqrt(task.weights)
-        self._axes = task.vectors if task.weights is None else task.vectors * self._scales
-        self._typical = np.linspace(0, count - 1, TYPICAL).round().astype(int)
-        self._kept: Block | None = None
-        self._shift: Array | None = None
-        self._drift: Array | float = 0.0
-        self._about_shift = np.zeros(size)
-        self._by_rank = np.zeros(len(task.vectors) + 1)
-        self._column_errors = np.zeros(size)
-        self._energy = self._unchanged = 0.0
-        self._covered = 0
+    number: int
+    inputs: Array
+    targets: Array
+    outputs: dict[str, Array]
+    bars: Array | None
+    place: str = ""
 
-        self.errors = np.zeros(count)
-        """The mean squared error of each sample's values."""
-        self.rival_errors = np.zeros(count)
+
+class Trial(Generic[T]):
+    """Each method's error on each test sample of one task, and the few samples worth showing."""
+
+    worst_count = 4
+
+    def __init__(self, task: T, count: int, parts: int = 1) -> None:
+        self.task, self.count = task, count
+        methods = [MAP, *task.usual, *task.trivial, *[OTHER] * (task.rival is not None)]
+        self.squares = {method: np.zeros((count, parts)) for method in methods}
+        """The squared errors, summed over each of the strips that a sample is cut into."""
+        self.sizes, self._energy = np.zeros(count), np.zeros(count)
+        self._covered, self._barred = np.zeros(count, int), np.zeros(count, int)
+        self._typical = set(np.linspace(0, count - 1, _TYPICAL).round().astype(int).tolist())
+        self._kept: dict[int, Case] = {}
         self.low, self.high = np.inf, -np.inf
-        self.head: Block
 
-    def mean_squares(self, differences: Array) -> Array:
-        """Return the weighted mean square of each sample."""
-        rows = differences.reshape(len(differences), -1)
-        return column_squares(self._weighted(rows).T) / self._volume
+    def run(self, first: int, sides: tuple[Array, Array]) -> Block:
+        """Run every method on a block, and note its errors. Threads may call this at once."""
+        task, (inputs, targets) = self.task, sides[::-1] if self.task.is_reversed else sides
+        span, (own, bars) = slice(first, first + len(inputs)), task.run(inputs)
+        methods = {**task.usual, **task.trivial}
+        outputs = {MAP: own} | {name: method(inputs) for name, method in methods.items()}
+        if task.rival is not None:
+            outputs[OTHER] = task.rival(span.start, span.stop)
+        for method, values in outputs.items():
+            require_shape(values, targets, f"the outputs of {method}")
+            self.squares[method][span] = self._summed(values - targets)
+        self._energy[span] = self._summed(targets).sum(axis=1)
+        self.sizes[span] = targets[0].size if task.weights is None else task.weights.sum()
+        if bars is not None:
+            within = (abs(own - targets) <= 2 * bars).reshape(len(own), -1)
+            self._covered[span], self._barred[span] = within.sum(axis=1), within.shape[1]
+        return Block(first, inputs, targets, outputs, bars)
 
-    def _weighted(self, rows: Array) -> Array:
-        return rows if self.task.weights is None else rows * self._scales
-
-    @property
-    def _volume(self) -> float:
-        return float(self._scales @ self._scales)
-
-    def run(self, start: int, sides: tuple[Array, Array]) -> tuple[Block, Array]:
-        """Return a block and its error at each rank. Threads may call this at once."""
-        task = self.task
-        inputs, targets = sides[::-1] if task.is_reversed else sides
-        stop, others = start + len(inputs), np.empty((len(inputs), 0))
-        if self.rival is not None:
-            others = read_finite(self.rival, start, stop, task.targets)
-        block = Block(np.arange(start, stop), inputs, targets, task.run(inputs), others)
-        truth, outputs = (
-            self._weighted(part.reshape(len(inputs), -1) - task.offset)
-            for part in (targets, block.outputs)
+    def _summed(self, values: Array) -> Array:
+        rows, weights = values.reshape(len(values), -1), self.task.weights
+        strips = np.array_split(
+            rows if weights is None else rows * np.sqrt(weights), self.squares[MAP].shape[1], axis=1
         )
-        return block, errors_by_rank(outputs @ adjoint(self._axes), truth, self._axes)
+        wide = np.result_type(values, float)
+        return np.column_stack([column_squares(np.asarray(each, wide).T) for each in strips])
 
-    def add(self, block: Block, by_rank: Array) -> None:
-        task, (numbers, inputs, targets, outputs, others) = self.task, block
-        if self.rival is not None:
-            self.rival_errors[numbers] = self.mean_squares(others - targets)
-        truth = targets.reshape(len(numbers), -1)
-        misses = outputs.reshape(truth.shape) - truth
-        self.errors[numbers] = self.mean_squares(misses)
-        self._column_errors += column_squares(misses)
-        if task.std is not None:
-            self._covered += int(np.count_nonzero(abs(misses) <= 2 * task.std))
-        self._by_rank += by_rank
-
-        self._energy += self.mean_squares(truth).sum()
-        if task.keeps_its_space:
-            self._unchanged += self.mean_squares(inputs - targets).sum()
-        if self._shift is None:
-            self.head = block
-            self._shift = truth.mean(axis=0) if task.training_mean is None else task.training_mean
-        centred = truth - self._shift
-        self._drift += centred.sum(axis=0)
-        self._about_shift += column_squares(centred)
-        levels = abs(truth) if arrays.is_complex(truth) else truth
+    def add(self, block: Block) -> None:
+        """Take in a block that has run. Blocks come in order, from one thread."""
+        levels = abs(block.targets) if arrays.is_complex(block.targets) else block.targets
         self.low, self.high = min(self.low, levels.min()), max(self.high, levels.max())
+        fresh = range(block.first, block.first + len(levels))
+        worst = self._worst([*self._kept, *fresh])
+        self._kept = {
+            number: self._kept.get(number) or self._case(block, number)
+            for number in sorted({*worst, *self._typical})
+            if number < fresh.stop
+        }
 
-        fresh = self._worth_showing(block)
-        self._kept = fresh if self._kept is None else self._worth_showing(self._kept.then(fresh))
+    def _case(self, block: Block, number: int) -> Case:
+        at = number - block.first
+        outputs = {method: values[at].copy() for method, values in block.outputs.items()}
+        return Case(number, block.inputs[at].copy(), block.targets[at].copy(), outputs, None)
 
-    def _worst(self, numbers: Array) -> Array:
-        return np.argsort(-self.errors[numbers], kind="stable")[:WORST]
-
-    def _worth_showing(self, block: Block) -> Block:
-        typical = np.flatnonzero(np.isin(block.numbers, self._typical))
-        return block.take(np.union1d(typical, self._worst(block.numbers)))
+    def _worst(self, numbers: Sequence[int]) -> list[int]:
+        order = np.argsort(-self.errors(MAP, numbers), kind="stable")
+        return [numbers[at] for at in order[: self.worst_count]]
 
     @property
-    def cases(self) -> tuple[Block, int]:
+    def cases(self) -> tuple[list[Case], int]:
         """Evenly spaced samples followed by the worst ones, and how many the former are."""
-        assert self._kept is not None
-        worst = self._worst(self._kept.numbers)
-        typical = np.setdiff1d(np.arange(len(self._kept.numbers)), worst)
-        return self._kept.take(np.append(typical, worst)), len(typical)
+        worst = self._worst(list(self._kept))
+        typical = [number for number in self._kept if number not in worst]
+        return [self._kept[number] for number in typical + worst], len(typical)
 
-    @property
-    def rms(self) -> float:
-        return float(np.sqrt(self.errors.mean()))
+    def errors(self, method: str, numbers: Sequence[int] | slice = slice(None)) -> Array:
+        """Return the mean squared error of each sample's values."""
+        sizes = self.sizes[numbers]
+        return self.squares[method][numbers].sum(axis=1) / np.where(sizes, sizes, 1)
+
+    def rms(self, method: str = MAP) -> float:
+        return math.sqrt(self.squares[method].sum() / self.sizes.sum())
 
     @property
     def target_rms(self) -> float:
-        return float(np.sqrt(self._energy / self.count))
+        return math.sqrt(self._energy.sum() / self.sizes.sum())
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of values whose error is within two error bars, if there are any."""
+        return float(self._covered.sum() / self._barred.sum()) if self._barred.any() else None
+
+
+class RankedTrial(Trial[RankedTask]):
+    """Also the errors by rank and by column."""
+
+    def __init__(self, task: RankedTask, count: int) -> None:
+        super().__init__(task, count)
+        self._waiting: dict[int, Sums] = {}
+        self.sums: Sums
+        self.head: Block
+
+    def run(self, first: int, sides: tuple[Array, Array]) -> Block:
+        block = super().run(first, sides)
+        outputs = block.outputs[MAP]
+        encoded = outputs if self.task.is_reversed else block.inputs
+        self._waiting[first] = self.task.evaluator.sums(encoded, block.targets, outputs)
+        return block
+
+    def add(self, block: Block) -> None:
+        super().add(block)
+        sums = self._waiting.pop(block.first)
+        if block.first:
+            self.sums = Sums.total([self.sums, sums])
+        else:
+            self.sums, self.head = sums, block
+
+    def rms_of(self, differences: Array) -> Array:
+        """Return the weighted RMS of each sample."""
+        return np.sqrt(self._summed(differences)[:, 0] / self.sizes.max())
+
+    @property
+    def low_rank_rms(self) -> Array:
+        """The error at rank 0, 1, 2, …"""
+        return np.sqrt(self.sums.by_rank / self.sizes.sum())
 
     @property
     def rms_by_rank(self) -> Array:
-        # A full solve also fills the operator's null space, which no rank's vectors reach.
-        return np.append(np.sqrt(self._by_rank[:-1] / self.count / self._volume), self.rms)
+        """The same, but last the map's own, which may reach where no rank's vectors do."""
+        return np.append(self.low_rank_rms[:-1], self.rms())
 
     @property
     def column_rms(self) -> Array:
-        return np.sqrt(self._column_errors / self.count)
+        return np.sqrt(self.sums.misses / self.sums.known)
 
     @property
     def column_deviations(self) -> Array:
         """The standard deviation of each of the targets' values."""
-        about_shift = self._about_shift / self.count
-        variances = about_shift - squares(self._drift / self.count)
-        return np.sqrt(variances * (variances > 1e-14 * about_shift))
+        return np.sqrt(self.sums.about_own_mean / self.sums.known)
 
-    @property
-    def coverage(self) -> float:
-        """The share of values whose error is within two error bars."""
-        return self._covered / self.count / self.task.targets.size
 
-    @property
-    def baselines(self) -> dict[str, float]:
-        """The RMS error of each trivial method."""
-        if self.task.training_mean is None:
-            means = {"the test samples' own mean": self.column_deviations}
+class AnySizeTrial(Trial[AnySizeTask]):
+    """Also each sample's SSIM. Of the samples worth showing, it keeps crops."""
+
+    worst_count = 2
+
+    def __init__(self, task: AnySizeTask, count: int) -> None:
+        super().__init__(task, count, parts=-(-_FEWEST_PARTS // count))
+        self.similarities = {method: np.zeros(count) for method in self.squares}
+
+    def run(self, first: int, sides: tuple[Array, Array]) -> Block:
+        block, task = super().run(first, sides), self.task
+        for method, values in block.outputs.items():
+            found = ssim(values, block.targets, task.peak or 1.0, task.axes)
+            self.similarities[method][first : first + len(found)] = found
+        return block
+
+    def _case(self, block: Block, number: int) -> Case:
+        at, axes = number - block.first, self.task.axes
+        truth = block.targets[at]
+        shape = truth.shape[:axes]
+        # The crop must not depend on how well the map does, unless to show it at its worst.
+        if number in self._typical:
+            interest = detail(truth, axes)
         else:
-            means = {"the training mean": np.sqrt(self._about_shift / self.count)}
-        found = {name: self.mean_squares(each[None])[0] for name, each in means.items()}
-        if self.task.keeps_its_space:
-            found = {"the input unchanged": self._unchanged / self.count} | found
-        return {name: float(np.sqrt(error)) for name, error in found.items()}
+            interest = squares(block.outputs[MAP][at] - truth).reshape(*shape, -1).sum(axis=-1)
+        window = richest_window(interest, window_sides(shape))
+        outputs = {method: values[at][window].copy() for method, values in block.outputs.items()}
+        bars = None if block.bars is None else block.bars[at][window].copy()
+        return Case(
+            number, np.empty(0), truth[window].copy(), outputs, bars, in_words(window, shape)
+        )
 
 
-def run_trials(pairs: Pairs, compare: Any) -> list[Trial]:
+def run_trials(
+    pairs: Pairs | AnySizePairs, compare: Any = None, operator: Operator | None = None
+) -> list[Any]:
     """Try each of the model's tasks, beside another method's predictions if there are any."""
-    tasks = tasks_of(pairs.model)
-    rivals = {} if compare is None else _rival(pairs, tasks, compare)
-    trials = [Trial(task, len(pairs), rivals.get(task.name)) for task in tasks]
-    width = sum(space.size for space in (tasks[0].inputs, tasks[0].targets))
-    height = int(np.clip(2**22 // width, 1, 1024))
-    workers = min(threads.thread_count(), _MOST_THREADS)
+    blocks = pairs.blocks()
+    head = next(blocks)
+    trials: list[Trial[Any]]
+    if isinstance(pairs, Pairs):
+        trials = [
+            RankedTrial(task, len(pairs)) for task in ranked_tasks(pairs, head, compare, operator)
+        ]
+    else:
+        trials = [AnySizeTrial(any_size_task(pairs, head, compare), len(pairs))]
+    # Many small blocks run best on threads of their own, and large samples on the model's.
+    is_threaded = isinstance(pairs, Pairs) and len(pairs) > len(head[0])
+    workers = min(threads.thread_count(), _MOST_THREADS) if is_threaded else 1
 
-    def run(numbered: tuple[int, tuple[Array, Array]]) -> list[tuple[Block, Array]]:
-        return [trial.run(height * numbered[0], numbered[1]) for trial in trials]
+    def run(numbered: tuple[int, tuple[Array, Array]]) -> list[Block]:
+        return [trial.run(*numbered) for trial in trials]
 
-    # On a busy machine, BLAS's own threads spend most of a short product waiting for each other.
     with (
         threads.reporter.get()("Report", len(pairs)) as advance,
-        threads.serial_blas() if len(pairs) > height else nullcontext(),
-        closing(map_ahead(run, enumerate(pairs.blocks(height)), workers)) as blocks,
+        threads.serial_blas() if is_threaded else nullcontext(),
+        closing(map_ahead(run, _numbered(chain([head], blocks)), workers)) as results,
     ):
-        for results in blocks:
-            for trial, (block, by_rank) in zip(trials, results, strict=True):
-                trial.add(block, by_rank)
-            advance(len(block.numbers))
+        for each in results:
+            for trial, block in zip(trials, each, strict=True):
+                trial.add(block)
+            advance(len(block.inputs))
     return trials
 
 
-def _rival(pairs: Pairs, tasks: list[Task], compare: Any) -> dict[str, Samples]:
-    """Return the predictions under the name of the task that they are for."""
-    model: LowRankMap = pairs.model
-    shape = Samples.of(compare, "compare", scalars=True).shape
-    # They stand beside what `predict` returns, unless only an operator's `solve` has their shape.
-    task = next((task for task in tasks[::-1] if same_space(shape, task.targets.shape)), tasks[-1])
-    samples = model._samples(compare, task.targets, "compare")
-    return {task.name: Batch.of(pairs.batch.sides[0], samples).sides[1]}
+def _numbered(blocks: Iterator[tuple[Array, Array]]) -> Iterator[tuple[int, tuple[Array, Array]]]:
+    first = 0
+    for sides in blocks:
+        yield first, sides
+        first += len(sides[0])

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from rankmap._data.arrays import Array
 from rankmap._maps.ranks import first_minimum
-from rankmap._report.trial import Trial
+from rankmap._report.trial import MAP, OTHER, AnySizeTrial, RankedTrial, Trial
 from rankmap.plot._view import is_image
 
-OTHER = "the other method"
+TITLES = {"solve": "Solving for images from data", "predict": "Predicting data from images"}
 _ROUNDING = 1e-12
 _INVERSE_ROUNDING = 1e-9
 _SAME = 1e-3
+_LEAST_COVERAGE = 0.9
 
 
 class Score(NamedTuple):
@@ -26,12 +28,15 @@ class Score(NamedTuple):
     relative: float | None
     """The RMS error over the targets' RMS, unless that is zero."""
     psnr: float | None
-    """In decibels, for images."""
+    """In decibels, for images and local maps."""
+    ssim: float | None
+    """For local maps."""
 
     def __str__(self) -> str:
         parts = [f"RMS {self.rms:.4g}"]
         parts += [] if self.relative is None else [f"relative {percent(self.relative)}"]
         parts += [] if self.psnr is None else [f"PSNR {decibels(self.psnr)}"]
+        parts += [] if self.ssim is None else [f"SSIM {self.ssim:.3f}"]
         return ", ".join(parts)
 
 
@@ -44,68 +49,63 @@ class Comparison(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Finding:
-    """The result of one task."""
+    """The result of one task.
+
+    Attributes
+    ----------
+    headline : str
+    is_useful : bool
+        Whether a paired test shows that the map beats the best baseline.
+    score : Score
+        The map's ``rms``, ``relative``, ``psnr`` and ``ssim``.
+    baselines : list of Score
+    other : Score or None
+        That of the method given as ``compare``.
+    coverage : float or None
+        The share of values within two error bars of the truth.
+    smallest_rank : int or None
+        The lowest rank whose squared error is within 1% of the least.
+    """
 
     task: str
     count: int
-    rank: int
+    headline: str
+    is_useful: bool
     score: Score
     baselines: list[Score]
     other: Score | None
     comparison: Comparison | None
-    smallest_rank: int
-    """The lowest rank whose squared error is within 1% of the least."""
+    coverage: float | None
+    smallest_rank: int | None
     peak: float | None
-
-    @property
-    def best_baseline(self) -> Score:
-        return min(self.baselines, key=lambda score: score.rms)
-
-    @property
-    def is_useful(self) -> bool:
-        return self.score.rms < (1 - _SAME) * self.best_baseline.rms
-
-    @property
-    def headline(self) -> str:
-        ours, (name, theirs, *_) = self.score.rms, self.best_baseline
-        if not self.is_useful:
-            return f"The map does no better than {name}."
-        # Inverting magnifies rounding errors, so those far below the baseline's count as well.
-        relative = self.score.relative
-        if (relative is not None and relative < _ROUNDING) or ours < _INVERSE_ROUNDING * theirs:
-            return "The map is exact, to rounding."
-        return f"The map's RMS error is {_contrast(ours, theirs)} that of {name}."
-
-    @property
-    def rank_sentence(self) -> str:
-        own = (
-            ", the map's own"
-            if self.smallest_rank == self.rank
-            else f"; the map has rank {self.rank}"
-        )
-        return f"The smallest rank within 1% of the best is {self.smallest_rank}{own}."
+    remarks: list[str]
 
     @property
     def lines(self) -> list[str]:
-        samples = f"{self.count:,} sample{'s' * (self.count > 1)}"
-        lines = [self.headline, f"Test error on {samples}: {self.score}."]
+        lines = [self.headline, f"Test error on {counted(self.count, 'sample')}: {self.score}."]
         lines += [f"Baseline, {score.method}: {score}." for score in self.baselines]
-        lines.append(self.rank_sentence)
         if self.comparison:
             lines += [f"The other method: {self.other}.", self.comparison.sentence]
-        return lines
+        return lines + self.remarks
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Verdict:
-    """What a report opens with: one finding, or for an operator those of solve and predict."""
+    """What a report opens with. Print it to read it.
+
+    Attributes
+    ----------
+    findings : list of Finding
+        One, or for a learned operator those of ``solve`` and ``predict``.
+    notes : list of str
+        What a reader must know to trust the numbers.
+    """
 
     findings: list[Finding]
     notes: list[str]
 
     @property
     def lines(self) -> list[str]:
-        """The verdict as plain text."""
         if len(self.findings) == 1:
             return self.findings[0].lines + self.notes
         lines = []
@@ -113,8 +113,12 @@ class Verdict:
             lines += [f"{TITLES[finding.task]}:", *(f"  {line}" for line in finding.lines)]
         return lines + self.notes
 
+    def __repr__(self) -> str:
+        return "\n".join(self.lines)
 
-TITLES = {"solve": "Solving for images from data", "predict": "Predicting data from images"}
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def percent(share: float) -> str:
@@ -129,7 +133,13 @@ def percent(share: float) -> str:
 
 
 def decibels(psnr: float) -> str:
-    return f"{psnr:.1f} dB" if psnr < math.inf else "∞"
+    return f"{psnr:.2f} dB" if psnr < math.inf else "∞"
+
+
+def psnr(errors: Any, peak: float) -> Array:
+    """Return the peak signal-to-noise ratio of mean squared errors."""
+    with np.errstate(divide="ignore"):
+        return 20 * np.log10(peak / np.sqrt(errors))
 
 
 def _contrast(error: float, reference: float) -> str:
@@ -144,47 +154,125 @@ def _contrast(error: float, reference: float) -> str:
     return f"{float(f'{100 * abs(1 - ratio):.2g}'):g}% {'below' if ratio < 1 else 'above'}"
 
 
-def _compare(trial: Trial, ours: float, theirs: float) -> Comparison:
-    """Decide with a paired t-test on the samples' squared errors, at the 5% level."""
+def _matches(trial: Trial[Any], method: str) -> bool:
+    return abs(trial.rms() - trial.rms(method)) <= max(
+        _SAME * trial.rms(), _ROUNDING * trial.target_rms
+    )
+
+
+def _differs(trial: Trial[Any], method: str) -> bool:
+    """Decide with a paired t-test on the squared errors, at the 5% level."""
     from scipy.special import stdtrit
 
-    optimum = f"the linear optimum of rank {len(trial.task.vectors)}"
-    if abs(ours - theirs) <= max(_SAME * ours, _ROUNDING * trial.target_rms):
+    gains = (trial.squares[MAP] - trial.squares[method])[trial.sizes > 0].ravel()
+    if len(gains) < 2 or not gains.any():
+        return False
+    gains = gains / abs(gains).max()  # Their squares must not overflow.
+    margin = stdtrit(len(gains) - 1, 0.975) * gains.std(ddof=1) / math.sqrt(len(gains))
+    return bool(abs(gains.mean()) > margin)
+
+
+def _is_exact(trial: Trial[Any], baseline: str) -> bool:
+    # Inverting magnifies rounding errors, so those far below the baseline's count as well.
+    return trial.rms() < max(_ROUNDING * trial.target_rms, _INVERSE_ROUNDING * trial.rms(baseline))
+
+
+def _these(count: int) -> str:
+    return "One sample" if count == 1 else f"These {count:,} samples"
+
+
+def _headline(trial: Trial[Any], baseline: str) -> tuple[str, bool]:
+    """Return how the map does against the best baseline, and whether it is shown to be better."""
+    ours, theirs = trial.rms(), trial.rms(baseline)
+    if _matches(trial, baseline):
+        return f"The map does no better than {baseline}.", False
+    if _is_exact(trial, baseline):
+        return "The map is exact, to rounding.", True
+    contrast = _contrast(ours, theirs)
+    if not _differs(trial, baseline):
+        excess = f": its RMS error is {contrast} that baseline's" * (ours > theirs)
+        return f"{_these(trial.count)} cannot tell the map from {baseline}{excess}.", False
+    if ours > theirs:
+        return f"The map is worse than {baseline}: its RMS error is {contrast} that one's.", False
+    return f"The map's RMS error is {contrast} that of {baseline}.", True
+
+
+def _comparison(trial: Trial[Any], optimum: str) -> Comparison:
+    if _matches(trial, OTHER):
         return Comparison("undecided", f"The other method matches {optimum}.")
-    gains, count = trial.errors - trial.rival_errors, trial.count
+    ours, theirs = trial.rms(), trial.rms(OTHER)
+    wins = np.count_nonzero(trial.errors(OTHER) < trial.errors(MAP))
     detail = (
         f"its RMS error is {_contrast(theirs, ours)} the map's, and it is better on "
-        f"{np.count_nonzero(gains > 0):,} of {count:,} samples."
+        f"{wins:,} of {counted(trial.count, 'sample')}."
     )
-    if count < 2 or abs(gains.mean()) <= stdtrit(count - 1, 0.975) * gains.std(ddof=1) / count**0.5:
-        return Comparison(
-            "undecided", f"These samples cannot tell the other method from {optimum}: {detail}"
-        )
+    if not _differs(trial, OTHER):
+        sentence = f"{_these(trial.count)} cannot tell the other method from {optimum}: {detail}"
+        return Comparison("undecided", sentence)
     if theirs < ours:
         return Comparison("better", f"The other method beats {optimum}: {detail}")
     return Comparison("worse", f"The other method does not beat {optimum}: {detail}")
 
 
-def find(trial: Trial, *, is_bytes: bool) -> Finding:
-    """Judge a trial. ``is_bytes`` says that the targets were stored as 8-bit integers."""
-    peak = None
-    if is_image(trial.task.targets.shape):
-        peak = 255.0 if is_bytes else float(trial.high - trial.low) or None
+def _about_coverage(share: float) -> str:
+    found = f"The error bars cover {percent(share)} of the values, at two bars either way"
+    if share >= _LEAST_COVERAGE:
+        return f"{found}. About 95% is right."
+    return f"{found}, and should cover about 95%. They are too narrow for these samples."
 
-    def score(method: str, rms: float) -> Score:
-        psnr = None if peak is None else 20 * math.log10(peak / rms) if rms else math.inf
-        return Score(method, rms, rms / trial.target_rms if trial.target_rms else None, psnr)
 
-    other = None if trial.rival is None else score(OTHER, math.sqrt(trial.rival_errors.mean()))
-    errors = np.maximum(trial.rms_by_rank, _ROUNDING * trial.target_rms) ** 2
+def _about_ranks(trial: RankedTrial, smallest: int) -> list[str]:
+    rank, part = trial.task.rank, trial.low_rank_rms[-1]
+    if (
+        not trial.task.is_reversed
+        and trial.rms() < 0.99 * part > _INVERSE_ROUNDING * trial.target_rms
+    ):
+        return [
+            f"The map passes through what its {rank} modes leave out. Without that, as from "
+            f"with_rank, its RMS error is {part:.4g}."
+        ]
+    own = ", the map's own" if smallest == rank else f"; the map has rank {rank}"
+    return [f"The smallest rank within 1% of the best is {smallest}{own}."]
+
+
+def find(trial: RankedTrial | AnySizeTrial, remarks: list[str] | None = None) -> Finding:
+    """Judge a trial."""
+    task, peak, smallest, found = trial.task, trial.task.peak, None, []
+    optimum = "the map"
+    if isinstance(trial, RankedTrial):
+        span = float(trial.high - trial.low) or None
+        peak = (peak or span) if is_image(trial.task.targets.shape) else None
+        errors = np.maximum(trial.rms_by_rank, _ROUNDING * trial.target_rms)
+        smallest = first_minimum(errors, within=math.sqrt(1.01) - 1)
+        optimum, found = (
+            f"the linear optimum of rank {trial.task.rank}",
+            _about_ranks(trial, smallest),
+        )
+
+    def score(method: str) -> Score:
+        rms = trial.rms(method)
+        relative = rms / trial.target_rms if trial.target_rms else None
+        if isinstance(trial, RankedTrial):
+            return Score(method, rms, relative, peak and float(psnr(rms**2, peak)), None)
+        each = psnr(trial.errors(method), peak or 1.0)
+        return Score(
+            method, rms, relative, float(each.mean()), float(trial.similarities[method].mean())
+        )
+
+    baselines = [score(method) for method in [*task.usual, *task.trivial]]
+    best = min(baselines, key=lambda each: each.rms).method
+    coverage = None if trial.rms() <= _INVERSE_ROUNDING * trial.target_rms else trial.coverage
+    found += [] if coverage is None else [_about_coverage(coverage)]
     return Finding(
-        trial.task.name,
+        task.name,
         trial.count,
-        len(trial.task.vectors),
-        score("this map", trial.rms),
-        [score(*baseline) for baseline in trial.baselines.items()],
-        other,
-        other and _compare(trial, trial.rms, other.rms),
-        first_minimum(errors, within=0.01),
+        *_headline(trial, best),
+        score(MAP),
+        baselines,
+        None if task.rival is None else score(OTHER),
+        None if task.rival is None else _comparison(trial, optimum),
+        coverage,
+        smallest,
         peak,
+        found + (remarks or []),
     )

@@ -1,6 +1,6 @@
 """Matplotlib figures of a fit.
 
-Each function takes a fitted estimator or a `rankmap.LowRankMap`, and returns what it drew. Where
+Each function takes a fitted estimator or a loaded map, and returns what it drew. Where
 one takes ``X`` and ``y``, they are as for ``evaluate``: inputs and targets, or clean samples
 alone, whose observations are then simulated with a fixed seed.
 """

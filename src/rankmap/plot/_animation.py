@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankmap._data.arrays import squares
-from rankmap.plot._cases import Cases, as_map, predict_at, spread_ranks
+from rankmap.plot._cases import Cases, predict_at, spread_ranks
 from rankmap.plot._galleries import ORDER
+from rankmap.plot._pairs import Pairs, as_map
 from rankmap.plot._sheet import Sheet
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def animation(
     frames = spread_ranks(model.rank, 24) if ranks is None else list(ranks)
     if not frames or not all(rank in range(model.rank + 1) for rank in frames):
         raise ValueError(f"ranks is {frames}, but must hold integers from 0 to {model.rank}.")
-    cases = Cases.first(model, X, y, count)
+    cases = Cases.first(Pairs.of(model, X, y), count)
     # The middle frame sets the scale of the errors: the last one's may be mere rounding.
     middle = int(sorted(frames)[len(frames) // 2])
     groups = cases.groups(predict_at(model, cases.input_values, middle))

@@ -2,31 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from numbers import Integral
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from rankmap._data import arrays
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Batch, Samples, Space
 from rankmap._models import LearnedOperator, LowRankMap
+from rankmap.plot._pairs import AnySizePairs, Pairs, pairs_of
 from rankmap.plot._view import Group, Row, grouped
-
-SEED = 718_281_828
-"""Of simulated noise. A common seed would repeat the numbers that made synthetic samples."""
-
-
-def as_map(model: Any) -> LowRankMap:
-    fitted = model.map_ if hasattr(type(model), "map_") else model
-    if not isinstance(fitted, LowRankMap):
-        raise TypeError(
-            f"model is of type {type(model).__name__}, but must be a fitted rankmap estimator or "
-            "a map from rankmap.load."
-        )
-    return fitted
+from rankmap.plot._windows import detail, richest_window, spatial_shape, window_sides
 
 
 def checked_count(count: Any) -> int:
@@ -35,66 +22,20 @@ def checked_count(count: Any) -> int:
     return int(count)
 
 
-def read(samples: Samples, start: int, stop: int) -> Array:
-    """Return samples in their own shape, as NumPy floating-point numbers."""
-    rows = arrays.to_numpy(samples.rows(start, min(stop, len(samples))))
-    return rows.astype(np.result_type(rows, float), copy=False).reshape(-1, *samples.shape)
-
-
-def read_finite(samples: Samples, start: int, stop: int, space: Space) -> Array:
-    values = read(samples, start, stop)
-    samples.refuse_nonfinite(values.reshape(len(values), -1), start)
-    return values.reshape(-1, *space.shape)
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Inputs and targets, given or simulated from clean samples."""
-
-    model: LowRankMap
-    batch: Batch
-
-    @classmethod
-    def of(cls, model: LowRankMap, X: Any, y: Any) -> Pairs:
-        return cls(model, model._held_out(X, y))
-
-    def __len__(self) -> int:
-        return len(self.batch)
-
-    @property
-    def is_simulated(self) -> bool:
-        return len(self.batch.sides) == 1
-
-    def blocks(self, height: int) -> Iterator[tuple[Array, Array]]:
-        metadata, rng = self.model._metadata, np.random.default_rng(SEED)
-        spaces = (metadata.samples,) if self.is_simulated else (metadata.inputs, metadata.outputs)
-        for start in range(0, len(self), height):
-            sides = [
-                read_finite(side, start, start + height, space)
-                for side, space in zip(self.batch.sides, spaces, strict=True)
-            ]
-            inputs, targets = self.model.simulate(*sides, seed=rng) if self.is_simulated else sides
-            yield inputs, targets
-
-    def head(self, count: int) -> tuple[Array, Array]:
-        return next(self.blocks(count))
-
-
 @dataclass(frozen=True, eq=False)
 class Cases:
     """A few inputs and their targets."""
 
     inputs: Row | None
-    """None for an autoencoder, whose inputs are its targets."""
+    """None where they are the targets, or cannot be cropped like them."""
     truth: Row
 
     @classmethod
-    def first(cls, model: LowRankMap, X: Any, y: Any, count: int) -> Cases:
-        named = model.input_names or model.output_names
-        inputs, targets = Pairs.of(model, X, y).head(max(checked_count(count), 256 if named else 1))
-        given = Row("input", inputs[:count], model.input_names, population=inputs)
-        truth = Row("truth", targets[:count], model.output_names, population=targets)
-        return cls.of(given, truth)
+    def first(cls, pairs: Pairs, count: int) -> Cases:
+        names = pairs.model.input_names, pairs.model.output_names
+        inputs, targets = next(pairs.blocks(max(checked_count(count), 256 if any(names) else 1)))
+        given = Row("input", inputs[:count], names[0], population=inputs)
+        return cls.of(given, Row("truth", targets[:count], names[1], population=targets))
 
     @classmethod
     def of(cls, inputs: Row, truth: Row) -> Cases:
@@ -118,9 +59,47 @@ class Cases:
         return grouped(self.rows(outputs), alike=["output"])
 
 
+class Predictions(NamedTuple):
+    cases: Cases
+    outputs: Array
+    bars: Array
+
+
+def first_predictions(model: Any, X: Any, y: Any, count: int) -> Predictions:
+    """Predict the first samples. Those of any size are cropped to where they have most detail."""
+    pairs = pairs_of(model, X, y)
+    if isinstance(pairs, AnySizePairs):
+        return _cropped_predictions(pairs, checked_count(count))
+    cases = Cases.first(pairs, count)
+    return Predictions(cases, *pairs.model.predict(cases.input_values, return_std=True))
+
+
+def _cropped_predictions(pairs: AnySizePairs, count: int) -> Predictions:
+    model, samples = pairs.model, list(islice(pairs.blocks(1), count))
+    shapes = [spatial_shape(model, targets.shape[1:]) for _, targets in samples]
+    sides, crops = window_sides(tuple(np.min(shapes, axis=0))), []
+    are_alike = all(inputs.shape == targets.shape for inputs, targets in samples)
+    for inputs, targets in samples:
+        outputs, bars = model.predict(inputs, return_std=True)
+        require_shape(outputs, targets, "the map's outputs")
+        window = richest_window(detail(targets[0], len(sides)), sides)
+        parts = inputs if are_alike else targets, targets, outputs, bars
+        crops.append([part[0][window].copy() for part in parts])
+    inputs, targets, outputs, bars = map(np.stack, zip(*crops, strict=True))
+    return Predictions(Cases.of(Row("input", inputs), Row("truth", targets)), outputs, bars)
+
+
+def require_shape(outputs: Array, targets: Array, label: str) -> None:
+    if outputs.shape != targets.shape:
+        raise ValueError(
+            f"{label} have shape {outputs.shape[1:]} where the targets have {targets.shape[1:]}. "
+            "Check that each target belongs to its input, and crop it if it has a margin."
+        )
+
+
 def predict_at(model: LowRankMap, inputs: Array, rank: int) -> Array:
     """Return the outputs at a lower rank, which may be zero, without building that map."""
-    if rank == model.rank:
+    if rank == model.rank:  # All that the map does, whatever it adds to its low-rank part.
         return model.predict(inputs)
     codes = model.transform(inputs)
     codes[:, rank:] = 0

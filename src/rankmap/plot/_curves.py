@@ -10,13 +10,14 @@ from rankmap._data.arrays import Array
 from rankmap._maps.evaluation import Evaluation
 from rankmap._maps.ranks import rank_for_share
 from rankmap._models import LowRankMap
-from rankmap.plot._cases import Pairs, as_map
+from rankmap.plot._pairs import as_map, pairs_of
 from rankmap.plot._style import (
     BLUE,
     GREEN,
     GREY,
     INK,
     ORANGE,
+    RED,
     logarithmic,
     tidied,
     whole_numbers,
@@ -109,7 +110,7 @@ def draw_errors(ax: Axes | None, curves: dict[str, Array], levels: dict[str, flo
     for label, curve in curves.items():
         style = {"color": BLUE, "zorder": 3} if label == "held out" else {"color": GREY}
         ax.plot(curve, label=label, **style, **_marker(len(curve)))
-    for (label, level), colour in zip(levels.items(), (GREEN, ORANGE), strict=False):
+    for (label, level), colour in zip(levels.items(), (GREEN, ORANGE, RED, INK), strict=False):
         ax.axhline(level, color=colour, linestyle="--", linewidth=1.2, label=label)
     _fit_ranks(ax, max(curves.values(), key=len))
     fit_heights(ax, np.concatenate([*curves.values(), list(levels.values())]), rounding=1e-10)
@@ -150,6 +151,8 @@ def error_curve(model: Any, X: Any = None, y: Any = None, *, ax: Axes | None = N
     curves["held out"] = _rms(model, evaluation.errors)
     if evaluation.unchanged_error and keeps_its_space(model):
         levels["input unchanged"] = float(_rms(model, evaluation.unchanged_error))
+    if evaluation.error < 0.99 * evaluation.errors[-1]:
+        levels["with the rest passed through"] = float(_rms(model, evaluation.error))
     ax, rank = draw_errors(ax, curves, levels), evaluation.smallest_rank()
     mark_rank(ax, rank, curves["held out"], f"rank {rank}, within 1% of the best")
     return ax
@@ -194,7 +197,6 @@ def draw_parity(ax: Axes | None, targets: Array, outputs: Array) -> Axes:
 
 def parity(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes:
     """Draw outputs against targets: up to 2000 values, from the first samples."""
-    model = as_map(model)
-    count = int(np.clip(2**22 // (len(model.encoder) + model.decoder.shape[1]), 1, _MOST_POINTS))
-    inputs, targets = Pairs.of(model, X, y).head(count)
-    return draw_parity(ax, targets, model.predict(inputs))
+    pairs = pairs_of(model, X, y)
+    inputs, targets = next(pairs.blocks(_MOST_POINTS))
+    return draw_parity(ax, targets, pairs.model.predict(inputs))

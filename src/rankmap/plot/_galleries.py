@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankmap._data.samples import Samples
-from rankmap.plot._cases import Cases, as_map, checked_count, mode_rows, read
+from rankmap.plot._cases import checked_count, first_predictions, mode_rows
+from rankmap.plot._pairs import as_map, read
 from rankmap.plot._sheet import Sheet
 from rankmap.plot._style import BLUE
 from rankmap.plot._view import Group, Row, as_lines, grouped, is_image
@@ -55,9 +56,8 @@ def gallery(
 
 def predictions(model: Any, X: Any, y: Any = None, *, count: int = 8) -> Figure:
     """Draw the truth, the input, the output and its error, for the first ``count`` samples."""
-    model = as_map(model)
-    cases = Cases.first(model, X, y, count)
-    return Sheet(cases.groups(model.predict(cases.input_values)), ORDER, ()).figure
+    cases, outputs, _ = first_predictions(model, X, y, count)
+    return Sheet(cases.groups(outputs), ORDER, ()).figure
 
 
 def modes(model: Any, *, count: int = 8) -> Figure:
@@ -75,13 +75,11 @@ def error_bars(model: Any, X: Any, y: Any = None, *, count: int = 4) -> Figure:
 
     Lines get a band of two deviations either way. Pictures get the deviation of each pixel.
     """
-    model = as_map(model)
-    cases = Cases.first(model, X, y, count)
-    outputs = model.predict(cases.input_values)
+    cases, outputs, deviations = first_predictions(model, X, y, count)
     truth, *_, output, error = cases.rows(outputs)
-    if is_image(model.output_shape):
+    if is_image(outputs.shape[1:]):
         sizes = Row("size of error", abs(error.values))
-        bars = Row("2 deviations", np.broadcast_to(2 * model.std, outputs.shape))
+        bars = Row("2 deviations", 2 * deviations)
         groups = [*grouped([truth, output], alike=["output"])]
         groups += grouped([sizes, bars], alike=[bars.label])
         groups[-1].colours, groups[-1].low = "magma", 0.0
@@ -89,11 +87,12 @@ def error_bars(model: Any, X: Any, y: Any = None, *, count: int = 4) -> Figure:
 
     groups = grouped([truth, output, error], alike=["output"])
     sheet = Sheet(groups, ORDER, ())
-    widths = 2 * as_lines(model.std / (1 if groups[0].spread is None else groups[0].spread))
-    if np.iscomplexobj(outputs):  # The two parts share the variance.
-        widths = np.vstack([widths, widths]) / np.sqrt(2)
+    units = 1 if groups[0].spread is None else groups[0].spread
     for group, label, centres in (groups[0], "output", outputs), (groups[1], "error", 0 * outputs):
-        for ax, centre in zip(sheet.panels[label], centres, strict=True):
+        for ax, centre, deviation in zip(sheet.panels[label], centres, deviations, strict=True):
+            widths = 2 * as_lines(deviation / units)
+            if np.iscomplexobj(outputs):  # The two parts share the variance.
+                widths = np.vstack([widths, widths]) / np.sqrt(2)
             for line, width in zip(group.shown(centre), widths, strict=True):
                 x = group.positions(len(line))
                 if group.column_names or len(line) == 1:

@@ -19,6 +19,7 @@ INK, BLUE, ORANGE, GREEN, GREY, RED = (
     "#8f9aa6",
     "#b93a32",
 )
+COLOURS = {INK: "ink", BLUE: "blue", ORANGE: "orange", GREEN: "green", GREY: "grey", RED: "red"}
 _ROLES = {"truth": INK, "input": GREY, "observed": GREY, "output": BLUE, "error": RED}
 
 

@@ -13,6 +13,8 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.samples import Names, Space
 
 _MOST_CHANNELS = 4
+MOST_COLUMNS = 30
+"""A table with more columns than this is read as a signal."""
 
 
 def is_image(shape: Shape) -> bool:
@@ -23,6 +25,16 @@ def is_image(shape: Shape) -> bool:
     """
     sides = sorted(side for side in shape if side > 1)
     return len(sides) > 2 or (len(sides) == 2 and (sides[0] > _MOST_CHANNELS or sides[1] <= 16))
+
+
+def is_signal(space: Space) -> bool:
+    """Say whether a sample's values lie along an axis, as in a spectrum, and not in a few columns.
+
+    >>> is_signal(Space((500, 3))), is_signal(Space((2,), ("900", "910"))), is_signal(Space((5,)))
+    (True, True, False)
+    """
+    is_long = max(space.shape, default=1) > MOST_COLUMNS
+    return not is_image(space.shape) and (is_long or abscissae(space.names) is not None)
 
 
 def as_picture(sample: Array) -> Array:

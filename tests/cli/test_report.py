@@ -46,6 +46,17 @@ def test_observations_are_simulated_from_clean_samples(shell, rng):
     assert "last.npy" in Path("page.html").read_text("utf-8")
 
 
+def test_the_page_names_files_without_their_folders(shell, pairs, tmp_path):
+    (folder := tmp_path / "private").mkdir()
+    np.savez(folder / "test.npz", x=pairs[0], y=pairs[1])
+    shell(f"fit regression x.npy y.npy -o {folder}/m")
+    shell(f"report {folder}/m {folder}/test.npz:x private/../private/test.npz:y")
+    page = Path("report.html").read_text("utf-8")
+    assert "<td>test.npz:x</td>" in page
+    assert "private" not in page
+    assert tmp_path.name not in page
+
+
 @pytest.mark.parametrize("side", [0, 1], ids=["images", "data"])
 def test_an_operators_rival_may_give_images_or_data(shell, pairs, side):
     np.save("rival.npy", pairs[side] + 50)

@@ -3,7 +3,9 @@
 import base64
 import io
 import os
+import re
 import shutil
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -23,6 +25,25 @@ def browser():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)
+
+
+@pytest.fixture(scope="module")
+def pages(tmp_path_factory):
+    """A report of each layout, with the longest numbers and names."""
+    folder, rng = tmp_path_factory.mktemp("pages"), np.random.default_rng(0)
+    images = 1e-7 * rng.standard_normal((40, 9, 9)).cumsum(axis=1)
+    names = ["od280/od315_of_diluted_wines", "magnesium", "hue"]
+    table = pd.DataFrame(rng.standard_normal((40, 3)) * [1e-5, 1e6, 1], columns=names)
+    features = pd.DataFrame(rng.standard_normal((40, 12))).add_prefix("feature ")
+    spectra = 1e-3 * rng.standard_normal((40, 60)).cumsum(axis=1)
+    jobs = {
+        "images": (rankmap.Denoiser(noise=5e-8, rank=3).fit(images), images),
+        "table": (rankmap.ReducedRankRegression(alpha=1).fit(features, table), features, table),
+        "spectra": (rankmap.Denoiser(noise=1e-3, rank=3).fit(spectra), spectra),
+    }
+    for name, arguments in jobs.items():
+        rankmap.report(*arguments, path=folder / f"{name}.html")
+    return [(folder / f"{name}.html").as_uri() for name in jobs]
 
 
 @pytest.fixture
@@ -99,3 +120,73 @@ def test_the_errors_of_signals_share_a_scale(show, rng):
     tops = page.locator('#live [data-labels="error"] .range span:first-child').all_inner_texts()
     assert len(tops) > 4
     assert len(set(tops)) == 1
+
+
+# Each word that shows: whether it is broken over lines, its right edge, and its colours.
+WORDS = """() => {
+  const words = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+  while (walker.nextNode()) {
+    const node = walker.currentNode, parent = node.parentElement;
+    let ground = parent;
+    while (getComputedStyle(ground).backgroundColor.startsWith("rgba")) ground = ground.parentElement;
+    for (const match of node.data.matchAll(/[\\w.]+/g)) {
+      const range = new Range();
+      range.setStart(node, match.index);
+      range.setEnd(node, match.index + match[0].length);
+      const boxes = [...range.getClientRects()];
+      if (boxes.length) words.push({
+        text: match[0], lines: boxes.length, right: Math.max(...boxes.map(box => box.right)),
+        scrolls: !!parent.closest(".scroll"), colour: getComputedStyle(parent).color,
+        ground: getComputedStyle(ground).backgroundColor,
+      });
+    }
+  }
+  return words;
+}"""
+
+
+def visit(browser, pages, media="screen", **options):
+    page = browser.new_page(**options)
+    page.emulate_media(media=media)
+    for address in pages:
+        page.goto(address)
+        yield page, page.evaluate(WORDS)
+    page.close()
+
+
+def test_a_narrow_screen_breaks_no_word_and_needs_no_sideways_scroll(browser, pages):
+    for page, words in visit(browser, pages, viewport={"width": 360, "height": 740}):
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert [w["text"] for w in words if w["lines"] > 1 and len(w["text"]) < 16] == []
+        assert max(word["right"] for word in words if not word["scrolls"]) <= 360
+
+
+def test_an_a4_print_holds_every_number_whole(browser, pages):
+    if not shutil.which("pdftotext"):
+        pytest.skip("needs pdftotext on the PATH")
+    # The paper less its margins is 688 pixels wide.
+    for page, words in visit(browser, pages, "print", viewport={"width": 688, "height": 1000}):
+        assert max(word["right"] for word in words) <= 688.5
+        printed = subprocess.check_output(["pdftotext", "-", "-"], input=page.pdf(format="A4"))
+        numbers = {word["text"] for word in words if re.fullmatch(r"\d+\.\d+", word["text"])}
+        assert len(numbers) > 3
+        assert numbers <= set(re.findall(r"\d+\.\d+\w*", printed.decode()))
+
+
+def luminance(colour):
+    shares = np.array(colour[:3], float) / 255
+    return np.where(shares < 0.04, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4) @ [0.21, 0.72, 0.07]
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_text_and_charts_stand_out_in_both_themes(scheme, browser, pages):
+    for page, words in visit(browser, pages, color_scheme=scheme):
+        for pair in {(word["colour"], word["ground"]) for word in words}:
+            text, ground = (luminance(re.findall(r"\d+", colour)) + 0.05 for colour in pair)
+            assert (text / ground if scheme == "dark" else ground / text) > 4.5
+    page = browser.new_page(color_scheme=scheme)
+    page.goto(pages[0])
+    chart = Image.open(io.BytesIO(page.locator("#curves img").first.screenshot())).convert("L")
+    assert (np.median(chart) < 50) == (scheme == "dark")
+    assert np.ptp(chart) > 150
+    page.close()

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -70,9 +71,9 @@ def test_columns_are_matched_by_name(page, pairs):
 def test_ten_thousand_images_are_read_once_in_blocks(fashion, page):
     spans = []
 
-    def fetch(start, stop):
-        spans.append(stop - start)
-        return fashion[start:stop]
+    def fetch(region):
+        spans.append(len(fashion[region]))
+        return fashion[region]
 
     model = rankmap.Denoiser(noise=25, rank=40, shrinkage=0).fit(fashion[:300])
     verdict = write_report(page, model, LazyArray(fashion.shape, fashion.dtype, fetch))
@@ -142,3 +143,25 @@ def test_threads_keep_the_blocks_in_order(rng, monkeypatch, count):
     assert_allclose(trial.errors(MAP), np.mean((model.predict(x) - y) ** 2, axis=1))
     assert_allclose(trial.errors(OTHER), np.mean(y**2, axis=1))
     assert_allclose(trial.rms_by_rank[1] ** 2, np.mean((model.with_rank(1).predict(x) - y) ** 2))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_python_users_get_the_report_of_an_estimator_and_its_frames(library, page, pairs):
+    frame = import_module(library).DataFrame
+    X, y = (frame(dict(zip("abcde", side.T, strict=False))) for side in pairs)
+    model = rankmap.ReducedRankRegression(alpha=0).fit(X, y)
+    if library == "pandas":
+        X.index = y.index = [f"lot {row}" for row in range(40)]
+        y = y[::-1]
+    verdict = rankmap.report(model, X, y, path=page)
+    assert verdict.findings[0].score.rms < 0.11
+    assert str(verdict).startswith("The map's RMS error is")
+    assert ("lot 39" in page.read_text("utf-8")) == (library == "pandas")
+
+
+def test_only_a_page_can_be_replaced(pairs, tmp_path):
+    model = rankmap.ReducedRankRegression().fit(*pairs)
+    model.save(tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match=r"Name an \.html file"):
+        rankmap.report(model, *pairs, path=tmp_path / "model.safetensors")
+    assert rankmap.load(tmp_path / "model.safetensors").rank == 3

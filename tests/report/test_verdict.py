@@ -1,14 +1,18 @@
 """The numbers of a report, against direct computation."""
 
+import re
+
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
+from scipy.stats import ttest_rel
 from skimage.metrics import peak_signal_noise_ratio
 
 import rankmap
-from rankmap._report import verdict
-from rankmap._report.recipe import recipe
+from rankmap._report import verdict, write_report
 from rankmap._report.trial import run_trials
-from rankmap.operators import Downsample, GaussianBlur
+from rankmap.operators import GaussianBlur, Radon
 from rankmap.plot._pairs import SEED, Pairs
 
 
@@ -126,9 +130,85 @@ def test_an_operator_is_judged_both_ways_in_its_own_norms(rng):
     assert [finding.other is None for finding in findings] == [False, True]
 
 
-def test_the_recipe_repeats_the_fit(images):
-    camera = Downsample((6, 6), 2) @ GaussianBlur((6, 6), sigma=0.7)
-    model = rankmap.InverseMap(operator=camera, noise=0.3, rank=0.9, affine=False).fit(images)
-    names = {"X": images}
-    exec(recipe(model.map_), names)
-    np.testing.assert_allclose(names["model"].coef_, model.coef_)
+def test_a_map_of_pure_noise_is_seldom_called_useful():
+    findings = []
+    for seed in range(100):
+        X, y = (np.random.default_rng([seed, side]).standard_normal((36, 5)) for side in (0, 1))
+        model = rankmap.ReducedRankRegression(alpha=20).fit(X[6:], y[6:, 0])
+        findings += judge(model, X[:6], y[:6, 0])[1]
+    lucky = [each for each in findings if each.score.rms < 0.99 * each.baselines[0].rms]
+    assert len(lucky) > 10
+    assert sum("below" in each.headline for each in findings) <= 3
+    assert {each.headline for each in lucky if not each.is_useful} == {
+        "These 6 samples cannot tell the map from the training mean."
+    }
+
+
+@pytest.mark.parametrize("count", [2, 3, 6, 12, 200])
+def test_the_headline_follows_scipys_paired_test(count, rng):
+    X, y = rng.standard_normal((2, 210, 8))
+    model = rankmap.ReducedRankRegression(alpha=0).fit(X[-10:], y[-10:, :2])
+    X, y, mean = X[:count], y[:count, :2], y[-10:, :2].mean(axis=0)
+    (finding,) = judge(model, X, y)[1]
+    ours, theirs = (((each - y) ** 2).sum(axis=1) for each in (model.predict(X), mean))
+    assert ("is worse than" in finding.headline) == (ttest_rel(ours, theirs).pvalue < 0.05)
+    ratio = np.sqrt(ours.sum() / theirs.sum())
+    assert (f"{ratio:.3g} times" if ratio > 2 else f"{ratio - 1:.0%} above") in finding.headline
+
+
+def test_the_printed_verdict_says_when_error_bars_are_too_narrow(deblur, images, rng):
+    observed, truth = deblur.map_.simulate(images[200:400], seed=1)
+    (fair,) = judge(deblur, observed, truth)[1]
+    assert f"cover {100 * fair.coverage:.3g}% of the values" in fair.lines[-1]
+    assert "narrow" not in fair.lines[-1]
+    (noisier,) = judge(deblur, observed + rng.normal(0, 2, observed.shape), truth)[1]
+    assert "too narrow" in noisier.lines[-1]
+
+
+@pytest.mark.parametrize("form", ["array", "wavelengths", "text", "field"])
+def test_a_spectrums_worst_bands_are_named(form, rng, tmp_path):
+    noise = np.full(300, 0.1)
+    noise[40:60], noise[200:205] = 0.6, 1.5
+    X = rng.standard_normal((900, 3))
+    y = X @ rng.standard_normal((3, 300)) + noise * rng.standard_normal((900, 300))
+    wavelengths, bands = 1100 + 2 * np.arange(300), "at 1500 to 1508 .*, 1180 to 1218 "
+    y, bands = {
+        "array": (y, "at positions 200 to 204 .*, 40 to 59 "),
+        "wavelengths": (pd.DataFrame(y, columns=wavelengths), bands),
+        "text": (pd.DataFrame(y, columns=wavelengths).add_suffix("nm"), "at 1500nm to 1508nm "),
+        "field": (xr.DataArray(y, {"nm": wavelengths}, ["item", "nm"]), bands),
+    }[form]
+    model = rankmap.ReducedRankRegression().fit(X[:500], y[:500])
+    assert re.search(bands, str(write_report(tmp_path / "page.html", model, X[500:], y[500:])))
+    assert 'alt="Error along the signal"' in (tmp_path / "page.html").read_text("utf-8")
+
+
+def trusted(matrix, train, test, tmp_path, noise=0.0):
+    """Return how many singular values the verdict trusts, the verdict, and each value's error."""
+    rng = np.random.default_rng(1)
+    data = [rng.normal(each.reshape(len(each), -1) @ matrix.T, noise) for each in (train, test)]
+    model = rankmap.OperatorSVD().fit(train, data[0])
+    text = str(write_report(tmp_path / "page.html", model, test, data[1]))
+    count = re.search(r"Trust (?:none|all (\d+)|the first (\d+))", text)
+    exact = np.linalg.svd(matrix, compute_uv=False)[: model.rank_]
+    return int(count[1] or count[2] or 0), text, model.singular_values_ / exact - 1
+
+
+def test_singular_values_that_are_all_too_low_are_not_trusted(tmp_path):
+    images = rankmap.tomography.random_phantoms(110, (12, 12), seed=3)
+    count, text, errors = trusted(
+        Radon((12, 12)).matrix.toarray(), images[:90], images[90:], tmp_path
+    )
+    assert errors.max() < -0.02
+    assert count == 0
+    assert "err low" in text
+
+
+def test_the_singular_values_that_are_trusted_are_right(rng, tmp_path):
+    matrix = rng.standard_normal((15, 20)) * 0.7 ** np.arange(20)
+    train, test = rng.standard_normal((2, 200, 20))
+    count, text, errors = trusted(matrix, train, test, tmp_path, noise=0.05)
+    assert 2 <= count < 15
+    assert abs(errors[:count]).max() < 0.05 < errors[-1]
+    assert "the smallest err high" in text
+    assert trusted(matrix, train, test, tmp_path)[0] == 15

@@ -8,10 +8,11 @@ from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.options import Reading
 from rankmap._cli.sources import in_space, open_samples
-from rankmap._data.samples import same_space
+from rankmap._data.shapes import same_space
 from rankmap._io.dataset import Dataset, pair
+from rankmap._io.read import locate
 from rankmap._models import LearnedOperator, LowRankMap
-from rankmap._report import write_report
+from rankmap._report.page import require_page, write_report
 
 
 def report_on(
@@ -23,24 +24,15 @@ def report_on(
     reading: Reading,
 ) -> None:
     require_apart([output], [model_file, test, targets, compare])
-    if output.suffix.lower() not in (".html", ".htm") or output.is_dir():
-        raise ValueError(f"cannot write {output}: the report is one page. Name an .html file.")
+    require_page(output)
     model = load_model(model_file)
-    metadata = model._metadata
-    data = open_samples(test, reading)
-    answers = None if targets is None else open_samples(targets, reading)
-    if answers is None and _holds_both_sides(model, data):
-        answers = data
-    if answers is None and not metadata.can_simulate:
+    sides = _open_sides(model, test, targets, reading)
+    if len(sides) == 1 and not model.can_simulate:
         raise ValueError(
             f"{model_file} cannot make observations from clean samples, so the report needs "
             f"pairs. Name the targets after {test}."
         )
-    space = metadata.samples if answers is None else metadata.inputs
-    sides: tuple[Dataset, ...] = (in_space(space, data, reading, metadata.samples),)
-    if answers is not None:
-        sides = pair(sides[0], in_space(metadata.outputs, answers, reading))
-    warn_of_units(model, sides[0], to_observe=answers is None)
+    warn_of_units(model, sides[0], to_observe=len(sides) == 1)
     named = next((side for side in sides if side.sample_names), sides[0])
     rival = None
     if compare is not None:
@@ -51,10 +43,29 @@ def report_on(
         model,
         *map(Dataset.samples, sides),
         compare=rival,
-        sources={label: name for label, name in files.items() if name},
+        sources={label: name_only(source) for label, source in files.items() if source},
         labels=named.sample_names,
     )
-    print(*verdict.lines, f"Wrote {output}.", sep="\n")
+    print(verdict, f"Wrote {output}.", sep="\n")
+
+
+def name_only(source: str) -> str:
+    """Return a source without the folders that lead to it, which are private to this machine."""
+    key = locate(source)[1]
+    suffix = "" if key is None else f":{key}"
+    return Path(source.removesuffix(suffix)).absolute().name + suffix
+
+
+def _open_sides(
+    model: LowRankMap, test: str, targets: str | None, reading: Reading
+) -> tuple[Dataset, ...]:
+    """Open inputs and their targets, or clean samples alone."""
+    metadata, data = model._metadata, open_samples(test, reading)
+    if targets is None and not _holds_both_sides(model, data):
+        return (in_space(metadata.samples, data, reading) if model.can_simulate else data,)
+    answers = data if targets is None else open_samples(targets, reading)
+    inputs = in_space(metadata.inputs, data, reading, metadata.samples)
+    return pair(inputs, in_space(metadata.outputs, answers, reading))
 
 
 def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:

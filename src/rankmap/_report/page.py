@@ -12,6 +12,7 @@ import jinja2
 import numpy as np
 
 import rankmap
+from rankmap._data.indexes import labels_of, row_index
 from rankmap._data.threads import serial_blas
 from rankmap._io.atomic import replacing
 from rankmap._models import LearnedOperator
@@ -63,10 +64,8 @@ def report(
     compare : array, optional
         Another method's predictions for the same samples.
     labels : sequence, optional
-        A name for each sample, in place of its number or of its label in a pandas index.
+        A name for each sample, in place of its label in a frame or a field, or else its number.
     """
-    if labels is None and hasattr(X, "iloc"):
-        labels = None if list(X.index[:2]) == [0, 1][: len(X)] else X.index
     return write_report(path, model, X, y, compare=compare, labels=labels)
 
 
@@ -87,7 +86,7 @@ def write_report(
     """
     require_page(path)
     pairs = pairs_of(model, X, y)
-    names = None if labels is None else list(labels)
+    names = _row_labels(X) if labels is None else list(labels)
     if names is not None and len(names) != len(pairs):
         raise ValueError(f"there are {len(names)} labels for {len(pairs)} samples. Give one each.")
 
@@ -120,6 +119,12 @@ def write_report(
 def require_page(path: str | os.PathLike[str]) -> None:
     if Path(path).suffix.lower() not in (".html", ".htm") or Path(path).is_dir():
         raise ValueError(f"cannot write {path}: the report is one page. Name an .html file.")
+
+
+def _row_labels(X: Any) -> Sequence[object] | None:
+    if (index := row_index(X)) is None:
+        return None
+    return list(map(", ".join, zip(*labels_of(index).values(), strict=True)))
 
 
 def _last_part(label: object) -> str:

@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint
-from rankmap._data.samples import Space, same_space
+from rankmap._data.samples import Samples
+from rankmap._data.shapes import same_space
+from rankmap._data.space import Space
 from rankmap._maps.evaluation import Evaluator, Ranks
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._cases import predict_at
 from rankmap.plot._curves import keeps_its_space
-from rankmap.plot._pairs import AnySizePairs, Pairs, Reader
+from rankmap.plot._pairs import AnySizePairs, Pairs, Reader, spaces_of
 from rankmap.plot._view import is_image, is_signal
 from rankmap.plot._windows import spatial_shape
 
@@ -91,26 +93,28 @@ def ranked_tasks(
         tasks[0] = replace(tasks[0], usual=usual)
     if compare is not None:
         # They stand beside what `predict` returns, unless only `solve` has their shape.
-        shape = np.shape(compare)[1:] if not hasattr(compare, "label") else compare.shape
-        fitting = [at for at, task in enumerate(tasks) if same_space(shape, task.targets.shape)]
-        at = max(fitting, default=-1)
-        tasks[at] = replace(tasks[at], rival=pairs.reader(compare, "compare", tasks[at].targets))
+        at = -1
+        if len(tasks) > 1:
+            shape = Samples.of(compare, "compare", scalars=True).shape
+            at = 0 if [same_space(shape, each.targets.shape) for each in tasks] == [1, 0] else -1
+        rival = pairs.reader(compare, "compare", like_inputs=tasks[at].is_reversed)
+        tasks[at] = replace(tasks[at], rival=rival)
     return tasks
 
 
 def _predicting(pairs: Pairs) -> RankedTask:
-    model, metadata = pairs.model, pairs.model._metadata
+    model, (inputs, outputs) = pairs.model, spaces_of(pairs.model)
     evaluator = replace(model._evaluator, comparable=False)
     are_made = pairs.is_simulated and model.kind == "forward"
     return RankedTask(
         name="predict",
         run=partial(model.predict, return_std=True),
-        trivial=_trivial(model, "the training mean", evaluator.training_mean, metadata.outputs),
+        trivial=_trivial(model, "the training mean", evaluator.training_mean, outputs),
         usual={},
         peak=None if are_made else _byte_peak(pairs.batch.sides[-1].values),
         weights=evaluator.weights,
-        inputs=metadata.inputs,
-        targets=metadata.outputs,
+        inputs=inputs,
+        targets=outputs,
         rank=model.rank,
         run_at=partial(predict_at, model),
         evaluator=evaluator,
@@ -118,8 +122,8 @@ def _predicting(pairs: Pairs) -> RankedTask:
 
 
 def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
-    metadata, size = model._metadata, images[0].size
-    vectors, weights = model.image_vectors.reshape(model.rank, size), metadata.image_weights
+    (inputs, outputs), size = spaces_of(model), images[0].size
+    vectors, weights = model.image_vectors.reshape(model.rank, size), model._metadata.image_weights
     duals = adjoint(vectors if weights is None else vectors * weights)
     # A lower rank keeps part of the solution, so the codes come from the outputs.
     ranks = Ranks(lambda solved: solved.reshape(-1, size) @ duals, vectors, np.zeros(size))
@@ -133,13 +137,13 @@ def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
     return RankedTask(
         name="solve",
         run=lambda data: (model.solve(data), None),
-        trivial=_trivial(model, "the test samples' own mean", mean, metadata.inputs),
+        trivial=_trivial(model, "the test samples' own mean", mean, inputs),
         usual={},
         peak=_byte_peak(pairs.batch.sides[0].values),
         weights=weights,
         is_reversed=True,
-        inputs=metadata.outputs,
-        targets=metadata.inputs,
+        inputs=outputs,
+        targets=inputs,
         rank=model.rank,
         run_at=solve_at,
         evaluator=Evaluator(mean, False, ranks, weights),

@@ -13,6 +13,8 @@ from rankmap._report.verdict import counted
 from rankmap.plot._pairs import Pairs
 
 _TOLERANCE = 0.05
+_CLEAN = 1e-10
+"""Clean pairs, even in single precision, leave less than this share of their energy unfitted."""
 _BLANK = 1e-10
 """An entry of every image vector below this share of their largest is rounding."""
 
@@ -25,26 +27,26 @@ class Trust(NamedTuple):
 def trust(model: LearnedOperator, pairs: Pairs, solving: RankedTrial) -> Trust:
     """Count the leading values whose estimated residual is within the tolerance of them."""
     values, bounds, confirmed = model.singular_values, None, 0
+    reason = f"the test pairs confirm {{}} to within {_TOLERANCE:.0%}"
     try:
         bounds = model.residuals(*pairs.batch.sides)
     except ValueError:  # The samples are already checked, so they cannot probe the fit.
-        reason = ": the test images lie in the span of the training images, and cannot check them"
+        reason = "test images that lie in the span of the training images cannot confirm them"
     else:
-        reason = f" to within {_TOLERANCE:.0%}"
         if blank := _blank_entries(model, solving):
             # The residuals take what no image probes to be like the rest, and then flatter.
-            reason = f": no training or test image has anything in {blank:,} of the pixels"
+            reason = f"they cannot be confirmed, since every image is zero at {blank:,} pixels"
         else:
             confirmed = int(np.append(bounds.residuals <= _TOLERANCE * values, False).argmin())
 
     total = counted(len(values), "singular value")
     if confirmed == len(values):
-        return Trust(bounds, f"Trust all {total}: the test pairs confirm them{reason}.")
+        return Trust(bounds, f"Trust all {total}: {reason.format('them')}.")
     if confirmed:
-        found = f"Trust the first {confirmed} of the {total}: the test pairs confirm those{reason}."
+        found = f"Trust the first {confirmed} of the {total}: {reason.format('those')}."
     else:
-        found = f"Trust none of the {total} as the operator's own, since none is confirmed{reason}."
-    if model.chosen["alpha"]:
+        found = f"Trust none of the {total} as the operator's own: {reason.format('none')}."
+    if model.chosen["alpha"] or model.risk_curve[-1] > _CLEAN * model.risk_curve[0]:
         way = (
             "The pairs are noisy, so the values err low where the training images vary little, "
             "and the smallest err high, being mostly noise."

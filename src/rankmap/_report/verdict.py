@@ -215,10 +215,8 @@ def _comparison(trial: Trial[Any], optimum: str) -> Comparison:
 
 
 def _about_coverage(share: float) -> str:
-    found = f"The error bars cover {percent(share)} of the values, at two bars either way"
-    if share >= _LEAST_COVERAGE:
-        return f"{found}. About 95% is right."
-    return f"{found}, and should cover about 95%. They are too narrow for these samples."
+    found = f"Two error bars cover {percent(share)} of the values, and should cover about 95%."
+    return found + " They are too narrow for these samples." * (share < _LEAST_COVERAGE)
 
 
 def _about_ranks(trial: RankedTrial, smallest: int) -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._models import LearnedOperator, LowRankMap
-from rankmap.plot._pairs import AnySizePairs, Pairs, pairs_of
+from rankmap.plot._pairs import AnySizePairs, Pairs, pairs_of, spaces_of
 from rankmap.plot._view import Group, Row, grouped
 from rankmap.plot._windows import detail, richest_window, spatial_shape, window_sides
 
@@ -32,7 +32,7 @@ class Cases:
 
     @classmethod
     def first(cls, pairs: Pairs, count: int) -> Cases:
-        names = pairs.model.input_names, pairs.model.output_names
+        names = [space.names for space in spaces_of(pairs.model)]
         inputs, targets = next(pairs.blocks(max(checked_count(count), 256 if any(names) else 1)))
         given = Row("input", inputs[:count], names[0], population=inputs)
         return cls.of(given, Row("truth", targets[:count], names[1], population=targets))
@@ -116,8 +116,7 @@ def mode_rows(model: LowRankMap, count: int) -> list[Row]:
     else:
         sides = {"encoder": model.encoder.T, "decoder": model.decoder}
     rows = []
-    spaces = model._metadata.inputs, model._metadata.outputs
-    for (label, vectors), space in zip(sides.items(), spaces, strict=True):
+    for (label, vectors), space in zip(sides.items(), spaces_of(model), strict=True):
         flat = vectors[:count].reshape(count, -1)
         scaled = flat / abs(flat).max(axis=1, keepdims=True)
         rows.append(Row(label, scaled.reshape(count, *space.shape), space.names, signed=True))

@@ -12,9 +12,11 @@ import numpy as np
 from rankmap._data import arrays
 from rankmap._data.arrays import Array
 from rankmap._data.memory import require_memory
-from rankmap._data.samples import Batch, Samples, Space
+from rankmap._data.samples import Batch, Samples
+from rankmap._data.space import Space
 from rankmap._models import LowRankMap
 from rankmap._models.protocol import Model
+from rankmap.plot._view import axis_names
 
 SEED = 718_281_828
 """Of simulated noise. A common seed would repeat the numbers that made synthetic samples."""
@@ -44,6 +46,12 @@ def as_map(model: Any) -> LowRankMap:
             "plot.predictions, plot.error_bars or plot.parity, or write a rankmap.report."
         )
     return fitted
+
+
+def spaces_of(model: LowRankMap) -> tuple[Space, Space]:
+    """Return the spaces of the inputs and of the outputs, with the names to draw them by."""
+    inputs, outputs = model._metadata.inputs, model._metadata.outputs
+    return inputs._replace(names=axis_names(inputs)), outputs._replace(names=axis_names(outputs))
 
 
 def read(samples: Samples, start: int, stop: int) -> Array:
@@ -90,8 +98,9 @@ class Pairs:
             inputs, targets = self.model.simulate(*sides, seed=rng) if self.is_simulated else sides
             yield inputs, targets
 
-    def reader(self, values: Any, label: str, space: Space) -> Reader:
-        """Return a reader of one more array, which has a sample of ``space`` for each pair."""
+    def reader(self, values: Any, label: str, *, like_inputs: bool) -> Reader:
+        """Return a reader of one more array, with an output or an input for each pair."""
+        space = self.model._metadata.inputs if like_inputs else self.model._metadata.outputs
         samples = Batch.of(self.batch.sides[0], self.model._samples(values, space, label)).sides[1]
         return lambda start, stop: read_finite(samples, start, stop, space)
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
-from rankmap._data.samples import Names, Space
+from rankmap._data.space import Names, Space
 
 _MOST_CHANNELS = 4
 MOST_COLUMNS = 30
@@ -68,6 +68,14 @@ def abscissae(names: Names) -> Array | None:
     if len(numbers) < 2 or not np.isfinite(numbers).all():
         return None
     return numbers if abs(np.sign(np.diff(numbers)).sum()) == len(numbers) - 1 else None
+
+
+def axis_names(space: Space) -> Names:
+    """Return a table's column names, or the coordinates of a field with one dimension."""
+    if space.grid is None or len(space.shape) != 1:
+        return space.names
+    marks = space.grid.coords.get(next(iter(space.grid.sizes)))
+    return None if marks is None else tuple(map(str, marks.values))
 
 
 def shortened(text: str, most: int) -> str:

@@ -18,5 +18,6 @@ from ._models import load as load
 from ._models.local_model import LocalModel as LocalModel
 from ._models.moments import Moments as Moments
 from ._progress import progress as progress
+from ._report import report as report
 
 __version__: str

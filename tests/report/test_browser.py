@@ -128,7 +128,7 @@ WORDS = """() => {
   while (walker.nextNode()) {
     const node = walker.currentNode, parent = node.parentElement;
     let ground = parent;
-    while (getComputedStyle(ground).backgroundColor.startsWith("rgba")) ground = ground.parentElement;
+    while (getComputedStyle(ground).backgroundColor.startsWith("rgba")) ground = ground.parentNode;
     for (const match of node.data.matchAll(/[\\w.]+/g)) {
       const range = new Range();
       range.setStart(node, match.index);
@@ -175,12 +175,16 @@ def test_an_a4_print_holds_every_number_whole(browser, pages):
 
 def luminance(colour):
     shares = np.array(colour[:3], float) / 255
-    return np.where(shares < 0.04, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4) @ [0.21, 0.72, 0.07]
+    return np.where(shares < 0.04, shares / 12.92, ((shares + 0.055) / 1.055) ** 2.4) @ [
+        0.21,
+        0.72,
+        0.07,
+    ]
 
 
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_text_and_charts_stand_out_in_both_themes(scheme, browser, pages):
-    for page, words in visit(browser, pages, color_scheme=scheme):
+    for _, words in visit(browser, pages, color_scheme=scheme):
         for pair in {(word["colour"], word["ground"]) for word in words}:
             text, ground = (luminance(re.findall(r"\d+", colour)) + 0.05 for colour in pair)
             assert (text / ground if scheme == "dark" else ground / text) > 4.5

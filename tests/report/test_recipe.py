@@ -23,7 +23,7 @@ FOLDS = PredefinedSplit(np.arange(60) % 3)
 FITS = {
     "composed": (rankmap.InverseMap(operator=CAMERA, noise=0.3, rank=0.9, affine=False), {}, {}),
     "kernel": (
-        rankmap.ForwardMap(operator=operators.Convolution((6, 6), KERNEL).H, rank=5),
+        rankmap.ForwardMap(operator=operators.Convolution((6, 6), KERNEL), rank=5),
         {},
         {"kernel": KERNEL},
     ),
@@ -31,7 +31,11 @@ FITS = {
     "function": (rankmap.InverseMap(operator=np.flipud, noise=1), {}, {"operator": np.flipud}),
     "noise levels": (rankmap.Denoiser(noise=LEVELS), {}, {"noise": LEVELS}),
     "time series": (rankmap.ReducedRankRegression(cv=TimeSeriesSplit(4)), {"y": Y}, {}),
-    "shuffled": (rankmap.ReducedRankRegression(cv=KFold(3, shuffle=True, random_state=4)), {"y": Y}, {}),
+    "shuffled": (
+        rankmap.ReducedRankRegression(cv=KFold(3, shuffle=True, random_state=4)),
+        {"y": Y},
+        {},
+    ),
     "own folds": (rankmap.ReducedRankRegression(cv=FOLDS), {"y": Y}, {"cv": FOLDS}),
     "operator": (rankmap.OperatorSVD(rank=3), {"y": Y}, {}),
 }

@@ -18,6 +18,7 @@ from rankmap._cli.options import Reading
 from rankmap._data.arrays import Array, Shape
 from rankmap._data.threads import reporter
 from rankmap._io.ahead import map_ahead
+from rankmap._io.dataset import Dataset
 from rankmap._io.images import open_images, write_images
 from rankmap._models.local_model import LocalModel
 
@@ -27,13 +28,17 @@ Strips: TypeAlias = Iterable[Sequence[Array]]
 _BATCH_VALUES = 2**22
 
 
-def apply_local(
-    model: LocalModel, source: str, output: str, std: str | None, reading: Reading
-) -> None:
+def open_inputs(model: LocalModel, source: str, reading: Reading) -> Dataset:
     axes = model.axes + bool(model.channels)
     if model.operator is not None and model.operator.has_shape:
         axes = len(model.operator.output_shape)
-    data = open_images(source, axes=axes, samples_last=reading.samples_last)
+    return open_images(source, axes=axes, samples_last=reading.samples_last)
+
+
+def apply_local(
+    model: LocalModel, source: str, output: str, std: str | None, reading: Reading
+) -> None:
+    data = open_inputs(model, source, reading)
     with naming(data, data) as names, ExitStack() as stack:
         shapes = []
         for names.first, shape in enumerate(data.values.shapes):

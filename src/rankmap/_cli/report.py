@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
+from rankmap._cli.local_apply import open_inputs
+from rankmap._cli.naming import naming
 from rankmap._cli.options import Reading
 from rankmap._cli.sources import in_space, open_samples
 from rankmap._data.shapes import same_space
 from rankmap._io.dataset import Dataset, pair
+from rankmap._io.images import open_images
 from rankmap._io.read import locate
 from rankmap._models import LearnedOperator, LowRankMap
+from rankmap._models.local_model import LocalModel
 from rankmap._report.page import require_page, write_report
 
 
@@ -26,26 +31,33 @@ def report_on(
     require_apart([output], [model_file, test, targets, compare])
     require_page(output)
     model = load_model(model_file)
-    sides = _open_sides(model, test, targets, reading)
+    if isinstance(model, LowRankMap):
+        sides = _open_sides(model, test, targets, reading)
+    else:
+        sides = _open_any_size(model, test, targets, reading)
     if len(sides) == 1 and not model.can_simulate:
         raise ValueError(
             f"{model_file} cannot make observations from clean samples, so the report needs "
             f"pairs. Name the targets after {test}."
         )
-    warn_of_units(model, sides[0], to_observe=len(sides) == 1)
     named = next((side for side in sides if side.sample_names), sides[0])
-    rival = None
-    if compare is not None:
-        rival = pair(named, _open_rival(model, compare, reading))[1].samples()
+    if isinstance(model, LowRankMap):
+        warn_of_units(model, sides[0], to_observe=len(sides) == 1)
+        others = [_open_rival(model, compare, reading)] if compare else []
+    else:
+        others = [_open_outputs(model, compare, reading)] if compare else []
+    data = [*sides, *(pair(named, each)[1] for each in others)]
+    values = [each.samples() if isinstance(model, LowRankMap) else each.values for each in data]
     files = {"Model": str(model_file), "Test data": test, "Targets": targets, "Compared": compare}
-    verdict = write_report(
-        output,
-        model,
-        *map(Dataset.samples, sides),
-        compare=rival,
-        sources={label: name_only(source) for label, source in files.items() if source},
-        labels=named.sample_names,
-    )
+    with nullcontext() if isinstance(model, LowRankMap) else naming(sides[0], sides[-1]):
+        verdict = write_report(
+            output,
+            model,
+            *values[: len(sides)],
+            compare=values[-1] if others else None,
+            sources={label: name_only(source) for label, source in files.items() if source},
+            labels=named.sample_names,
+        )
     print(verdict, f"Wrote {output}.", sep="\n")
 
 
@@ -66,6 +78,19 @@ def _open_sides(
     answers = data if targets is None else open_samples(targets, reading)
     inputs = in_space(metadata.inputs, data, reading, metadata.samples)
     return pair(inputs, in_space(metadata.outputs, answers, reading))
+
+
+def _open_any_size(
+    model: LocalModel, test: str, targets: str | None, reading: Reading
+) -> tuple[Dataset, ...]:
+    if targets is None:
+        return (_open_outputs(model, test, reading),)
+    return pair(open_inputs(model, test, reading), _open_outputs(model, targets, reading))
+
+
+def _open_outputs(model: LocalModel, source: str, reading: Reading) -> Dataset:
+    axes = model.axes + bool(model.channels)
+    return open_images(source, axes=axes, samples_last=reading.samples_last)
 
 
 def _holds_both_sides(model: LowRankMap, table: Dataset) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ import rankmap
 from rankmap._data.indexes import labels_of, row_index
 from rankmap._data.threads import serial_blas
 from rankmap._io.atomic import replacing
+from rankmap._local.likeness import UnlikeInputWarning
 from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
 from rankmap._report import charts, tiles, verdict
@@ -22,6 +24,7 @@ from rankmap._report.bands import profile
 from rankmap._report.crops import crop
 from rankmap._report.gallery import gallery, modes
 from rankmap._report.recipe import recipe
+from rankmap._report.tasks import TUNING_SAMPLES
 from rankmap._report.trial import AnySizeTrial, RankedTrial, Trial, run_trials
 from rankmap._report.trust import trust
 from rankmap._report.verdict import Verdict
@@ -137,9 +140,10 @@ def _ranked(pairs: Pairs, trials: list[RankedTrial]) -> dict[str, Any]:
     model, first = pairs.model, trials[0]
     notes, remarks, leading = _notes(pairs, first), [], []
     if first.task.usual:
+        tuned = min(len(first.head.targets), TUNING_SAMPLES)
         notes.append(
-            f"The baseline, {next(iter(first.task.usual))}, was tuned on the first "
-            f"{verdict.counted(len(first.head.targets), 'test sample')}, which favours it a little."
+            f"The settings of {next(iter(first.task.usual))} were chosen on the first "
+            f"{verdict.counted(tuned, 'test sample')}, which favours it a little."
         )
     if isinstance(model, LearnedOperator) and model.rank:
         trusted = trust(model, pairs, first)
@@ -172,10 +176,11 @@ def _any_size(pairs: AnySizePairs, compare: Any) -> dict[str, Any]:
     """Return the content of the page of a model that takes samples of any size."""
     # What the model says of unusual inputs belongs in the verdict, and once is enough.
     with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
+        warnings.simplefilter("always", UnlikeInputWarning)
         trial: AnySizeTrial = run_trials(pairs, compare)[0]
-    cautions = [str(each.message) for each in caught if issubclass(each.category, UserWarning)]
-    remarks = [f"Caution: {text}" for text in cautions[:1]]
+    cautions = [str(each.message) for each in caught if each.category is UnlikeInputWarning]
+    # The model numbers the samples within a block.
+    remarks = [re.sub(r"^sample \d+", "At least one test input", text) for text in cautions[:1]]
     (cases, typical), model = trial.cases, pairs.model
     return {
         "verdict": Verdict([verdict.find(trial, remarks)], _notes(pairs, trial)),
@@ -183,7 +188,7 @@ def _any_size(pairs: AnySizePairs, compare: Any) -> dict[str, Any]:
         "charts": [charts.samples_chart(trial)] if trial.count > 1 else [],
         "crops": [crop(trial, case) for case in cases],
         "typical": typical,
-        "facts": model.rows(),  # type: ignore[attr-defined]
+        "facts": model.rows(),
     }
 
 
@@ -217,7 +222,7 @@ def _number(value: float, digits: int = 4) -> str:
 
 def _notes(pairs: Pairs | AnySizePairs, trial: Trial[Any]) -> list[str]:
     """Return what a reader must know of simulated observations."""
-    if not pairs.is_simulated or pairs.model.parameters.get("noise") is None:
+    if not pairs.is_simulated or not pairs.model.parameters.get("noise"):
         return []
     means = "noise" if pairs.model.operator is None else "operator and noise"
     notes = [

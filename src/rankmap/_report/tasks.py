@@ -15,11 +15,12 @@ from rankmap._data.shapes import same_space
 from rankmap._data.space import Space
 from rankmap._maps.evaluation import Evaluator, Ranks
 from rankmap._models import LearnedOperator, LowRankMap
+from rankmap._models.local_fit import fit_baseline
+from rankmap._models.protocol import AnySizeModel
 from rankmap.plot._cases import predict_at
 from rankmap.plot._curves import keeps_its_space
 from rankmap.plot._pairs import AnySizePairs, Pairs, Reader, spaces_of
 from rankmap.plot._view import is_image, is_signal
-from rankmap.plot._windows import spatial_shape
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
@@ -27,6 +28,8 @@ if TYPE_CHECKING:
 Method: TypeAlias = Callable[[Array], Array]
 
 UNCHANGED = "the input unchanged"
+TUNING_SAMPLES = 128
+_CHEAP_OPERATORS = ("Convolution", "Downsample", "Fourier", "GaussianBlur", "Mask", "Radon")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,15 +70,14 @@ class AnySizeTask(Task):
 def any_size_task(pairs: AnySizePairs, head: tuple[Array, Array], compare: Any) -> AnySizeTask:
     """Return a model's task. ``head`` is the first block of inputs and targets."""
     model, (inputs, targets) = pairs.model, head
-    usual = getattr(model, "baseline", None)
     return AnySizeTask(
         name="predict",
         run=partial(model.predict, return_std=True),
         trivial={UNCHANGED: np.asarray} if inputs.shape == targets.shape else {},
-        usual={f"the {model.baseline_name}": usual} if usual else {},  # type: ignore[attr-defined]
+        usual=_baseline_of(model),
         rival=None if compare is None else pairs.reader(compare, "compare"),
-        peak=_byte_peak(pairs.sides[-1][0]) or model.summary()["peak"],
-        axes=len(spatial_shape(model, targets.shape[1:])),
+        peak=_byte_peak(pairs.sides[-1].sample(0)) or model.peak,
+        axes=model.axes,
     )
 
 
@@ -163,7 +165,20 @@ def _usual(
     """Return the usual way to restore such images or signals, tuned on these, if there is one."""
     if not (is_image(task.targets.shape) or is_signal(task.targets)):
         return {}
+    # An operator that is a matrix or code has only a slow inverse, so the pairs are tried first.
+    is_known = str(operator).startswith(_CHEAP_OPERATORS)
+    for known in [operator, None] if is_known else dict.fromkeys([None, operator]):
+        try:
+            plain = fit_baseline(inputs[:TUNING_SAMPLES], targets[:TUNING_SAMPLES], known)
+        except (TypeError, ValueError):  # No plain method leads from such inputs to such targets.
+            continue
+        return _baseline_of(plain)
     return {}
+
+
+def _baseline_of(model: AnySizeModel) -> dict[str, Method]:
+    name = model.baseline_name
+    return {name if name.endswith("tion") else f"the {name}": model.baseline}
 
 
 def _byte_peak(values: Any) -> float | None:

@@ -16,8 +16,7 @@ from rankmap._io.ahead import map_ahead
 from rankmap._maps.evaluation import Sums
 from rankmap._report.similarity import ssim
 from rankmap._report.tasks import AnySizeTask, RankedTask, Task, any_size_task, ranked_tasks
-from rankmap.plot._cases import require_shape
-from rankmap.plot._pairs import AnySizePairs, Pairs
+from rankmap.plot._pairs import AnySizePairs, Pairs, trimmed
 from rankmap.plot._windows import detail, in_words, richest_window, window_sides
 
 if TYPE_CHECKING:
@@ -76,8 +75,9 @@ class Trial(Generic[T]):
         outputs = {MAP: own} | {name: method(inputs) for name, method in methods.items()}
         if task.rival is not None:
             outputs[OTHER] = task.rival(span.start, span.stop)
+        outputs = {name: trimmed(values, targets.shape[1:]) for name, values in outputs.items()}
+        own, bars = outputs[MAP], None if bars is None else trimmed(bars, targets.shape[1:])
         for method, values in outputs.items():
-            require_shape(values, targets, f"the outputs of {method}")
             self.squares[method][span] = self._summed(values - targets)
         self._energy[span] = self._summed(targets).sum(axis=1)
         self.sizes[span] = targets[0].size if task.weights is None else task.weights.sum()

@@ -190,10 +190,13 @@ def _headline(trial: Trial[Any], baseline: str) -> tuple[str, bool]:
         return "The map is exact, to rounding.", True
     contrast = _contrast(ours, theirs)
     if not _differs(trial, baseline):
-        excess = f": its RMS error is {contrast} that baseline's" * (ours > theirs)
+        excess = f": its RMS error is {contrast} the baseline's" * (ours > theirs)
         return f"{_these(trial.count)} cannot tell the map from {baseline}{excess}.", False
     if ours > theirs:
-        return f"The map is worse than {baseline}: its RMS error is {contrast} that one's.", False
+        return (
+            f"The map is worse than {baseline}: its RMS error is {contrast} the baseline's.",
+            False,
+        )
     return f"The map's RMS error is {contrast} that of {baseline}.", True
 
 

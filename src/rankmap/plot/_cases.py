@@ -13,7 +13,7 @@ from rankmap._data.arrays import Array
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._pairs import AnySizePairs, Pairs, pairs_of, spaces_of
 from rankmap.plot._view import Group, Row, grouped
-from rankmap.plot._windows import detail, richest_window, spatial_shape, window_sides
+from rankmap.plot._windows import detail, richest_window, window_sides
 
 
 def checked_count(count: Any) -> int:
@@ -76,25 +76,16 @@ def first_predictions(model: Any, X: Any, y: Any, count: int) -> Predictions:
 
 def _cropped_predictions(pairs: AnySizePairs, count: int) -> Predictions:
     model, samples = pairs.model, list(islice(pairs.blocks(1), count))
-    shapes = [spatial_shape(model, targets.shape[1:]) for _, targets in samples]
+    shapes = [targets.shape[1 : 1 + model.axes] for _, targets in samples]
     sides, crops = window_sides(tuple(np.min(shapes, axis=0))), []
     are_alike = all(inputs.shape == targets.shape for inputs, targets in samples)
     for inputs, targets in samples:
         outputs, bars = model.predict(inputs, return_std=True)
-        require_shape(outputs, targets, "the map's outputs")
         window = richest_window(detail(targets[0], len(sides)), sides)
         parts = inputs if are_alike else targets, targets, outputs, bars
         crops.append([part[0][window].copy() for part in parts])
     inputs, targets, outputs, bars = map(np.stack, zip(*crops, strict=True))
     return Predictions(Cases.of(Row("input", inputs), Row("truth", targets)), outputs, bars)
-
-
-def require_shape(outputs: Array, targets: Array, label: str) -> None:
-    if outputs.shape != targets.shape:
-        raise ValueError(
-            f"{label} have shape {outputs.shape[1:]} where the targets have {targets.shape[1:]}. "
-            "Check that each target belongs to its input, and crop it if it has a margin."
-        )
 
 
 def predict_at(model: LowRankMap, inputs: Array, rank: int) -> Array:

@@ -10,7 +10,7 @@ from rankmap._data.arrays import Array
 from rankmap._maps.evaluation import Evaluation
 from rankmap._maps.ranks import rank_for_share
 from rankmap._models import LowRankMap
-from rankmap.plot._pairs import as_map, pairs_of
+from rankmap.plot._pairs import as_map, pairs_of, trimmed
 from rankmap.plot._style import (
     BLUE,
     GREEN,
@@ -199,4 +199,4 @@ def parity(model: Any, X: Any, y: Any = None, *, ax: Axes | None = None) -> Axes
     """Draw outputs against targets: up to 2000 values, from the first samples."""
     pairs = pairs_of(model, X, y)
     inputs, targets = next(pairs.blocks(_MOST_POINTS))
-    return draw_parity(ax, targets, pairs.model.predict(inputs))
+    return draw_parity(ax, targets, trimmed(pairs.model.predict(inputs), targets.shape[1:]))

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, TypeAlias
@@ -10,12 +11,14 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from rankmap._data import arrays
-from rankmap._data.arrays import Array
+from rankmap._data.arrays import Array, Shape
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Samples
+from rankmap._data.shapes import describe
 from rankmap._data.space import Space
 from rankmap._models import LowRankMap
-from rankmap._models.protocol import Model
+from rankmap._models.local_samples import Collection
+from rankmap._models.protocol import AnySizeModel
 from rankmap.plot._view import axis_names
 
 SEED = 718_281_828
@@ -28,7 +31,7 @@ Reader: TypeAlias = Callable[[int, int], Array]
 """Returns the samples from one number up to another, in their own shape."""
 
 
-def as_model(model: Any) -> Model:
+def as_model(model: Any) -> LowRankMap | AnySizeModel:
     fitted = model.map_ if hasattr(type(model), "map_") else model
     if not hasattr(fitted, "can_simulate"):
         raise TypeError(
@@ -109,18 +112,17 @@ class Pairs:
 class AnySizePairs:
     """The test samples of a model that takes samples of any size."""
 
-    model: Model
-    sides: tuple[Sequence[Any], ...]
+    model: AnySizeModel
+    sides: tuple[Collection, ...]
 
     @classmethod
-    def of(cls, model: Model, X: Any, y: Any) -> AnySizePairs:
-        if y is None and not model.can_simulate:
-            raise ValueError(
-                "this map cannot make observations from clean samples, so it needs the targets as "
-                "well as the inputs."
-            )
-        first = _sequence(X, "X")
-        return cls(model, (first,) if y is None else (first, _sequence(y, "y", len(first))))
+    def of(cls, model: AnySizeModel, X: Any, y: Any) -> AnySizePairs:
+        first = Collection.of(X, "X")
+        if y is None:
+            return cls(model, (first,))
+        pairs = cls(model, (first, _one_each(y, "y", len(first))))
+        pairs._require_sizes(pairs.sides[1])
+        return pairs
 
     def __len__(self) -> int:
         return len(self.sides[0])
@@ -129,59 +131,54 @@ class AnySizePairs:
     def is_simulated(self) -> bool:
         return len(self.sides) == 1
 
+    def _require_sizes(self, samples: Collection) -> None:
+        """Refuse samples that differ from the outputs by more than the rounding of a size."""
+        slack = self.model.summary()["factors"]
+        for at, (given, found) in enumerate(zip(self.sides[0].shapes, samples.shapes, strict=True)):
+            made = given if self.is_simulated else self.model.output_shape(given)
+            lengths = zip(made, found, [*slack, 1], strict=False)
+            if len(made) != len(found) or any(abs(a - b) >= most for a, b, most in lengths):
+                raise ValueError(
+                    f"sample {at} of {samples.label} is {describe(found)}, but the map's output "
+                    f"for it is {describe(made)}. Give one of that size for each input, in order."
+                )
+
     def blocks(self, height: int = _BLOCK_SAMPLES) -> Iterator[tuple[Array, Array]]:
         """Yield up to ``height`` inputs and targets at a time, all of one size."""
         rng = np.random.default_rng(SEED)
-        samples = (
-            [_sample(side, label, at) for side, label in zip(self.sides, "Xy", strict=False)]
-            for at in range(len(self))
-        )
-
-        def block_of(numbered: tuple[int, list[Array]]) -> object:
-            at, sides = numbered
-            most = np.clip(_BLOCK_VALUES // 4 // sides[-1].size, 1, height)
-            return at // most, [side.shape for side in sides]
-
-        for _, run in groupby(enumerate(samples), block_of):
-            sides = [np.stack(side) for side in zip(*(each for _, each in run), strict=True)]
-            inputs, targets = self.model.simulate(*sides, seed=rng) if self.is_simulated else sides
-            yield inputs, targets
+        shapes = zip(*(side.shapes for side in self.sides), strict=True)
+        for (*_, shape), run in groupby(enumerate(shapes), key=lambda numbered: numbered[1]):
+            places, size = [at for at, _ in run], math.prod(shape)
+            require_memory(_BYTES_PER_VALUE * size, f"sample {places[0]}", "Test on a part of it.")
+            step = int(np.clip(_BLOCK_VALUES // 4 // size, 1, height))
+            for start in range(0, len(places), step):
+                sides = [_floats(side.stack(places[start : start + step])) for side in self.sides]
+                if self.is_simulated:
+                    yield self.model.simulate(*sides, seed=rng)
+                else:
+                    yield sides[0], trimmed(sides[1], self.model.output_shape(sides[0].shape[1:]))
 
     def reader(self, values: Any, label: str) -> Reader:
-        """Return a reader of one more sequence, which has a sample for each pair."""
-        samples = _sequence(values, label, len(self))
-
-        def read_run(start: int, stop: int) -> Array:
-            run = [_sample(samples, label, at) for at in range(start, stop)]
-            if len({sample.shape for sample in run}) > 1:
-                raise ValueError(
-                    f"samples {start} to {stop - 1} of {label} differ in size, but their targets "
-                    "do not. Give each the size of its target."
-                )
-            return np.stack(run)
-
-        return read_run
+        """Return a reader of one more collection, with an output for each pair."""
+        self._require_sizes(samples := _one_each(values, label, len(self)))
+        return lambda start, stop: _floats(samples.stack(list(range(start, stop))))
 
 
-def _sequence(values: Any, label: str, count: int | None = None) -> Sequence[Any]:
-    if hasattr(values, "columns") or not hasattr(values, "__len__"):
-        values = Samples.of(values, label).values
-    if not len(values):
-        raise ValueError(f"{label} has no samples. Give at least one.")
-    if count not in (None, len(values)):
+def _one_each(values: Any, label: str, count: int) -> Collection:
+    if len(samples := Collection.of(values, label)) != count:
         raise ValueError(
-            f"X has {count} samples, but {label} has {len(values)}. Give one of each per pair."
+            f"X has {count} samples, but {label} has {len(samples)}. Give one of each."
         )
-    return values  # type: ignore[no-any-return]
+    return samples
 
 
-def _sample(samples: Sequence[Any], label: str, at: int) -> Array:
-    sample = samples[at]
-    size = np.prod(getattr(sample, "shape", ()))
-    require_memory(_BYTES_PER_VALUE * size, f"testing on sample {at}", "Test on a part of it.")
-    sample = arrays.to_numpy(sample)
-    Samples(sample[None], label, sample.shape, first=at).refuse_nonfinite(sample.reshape(1, -1), 0)
-    return sample.astype(np.result_type(sample, np.float32), copy=False)
+def _floats(values: Array) -> Array:
+    return values.astype(np.result_type(values, np.float32), copy=False)
+
+
+def trimmed(samples: Array, shape: Shape) -> Array:
+    """Cut off the last values where an enlargement does not come out at the size of its target."""
+    return samples[:, *map(slice, shape)]
 
 
 def pairs_of(model: Any, X: Any, y: Any) -> Pairs | AnySizePairs:

@@ -7,18 +7,12 @@ from typing import TypeAlias
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
-from rankmap._models.protocol import Model
 
 Window: TypeAlias = tuple[int | slice, ...]
 
 _SIDES = {1: 400, 2: 224}
 """The longest side of a window, by its number of axes."""
 _AXIS_NAMES = {1: ["values"], 2: ["rows", "columns"], 3: ["slices", "rows", "columns"]}
-
-
-def spatial_shape(model: Model, shape: Shape) -> Shape:
-    """Return the shape of one of the model's samples, less its channels."""
-    return shape[: model.summary()["axes"]]
 
 
 def window_sides(shape: Shape) -> Shape:

@@ -1,6 +1,8 @@
 """Input that has two readings, and advice that must work when it is followed."""
 
+import functools
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from scipy import io, ndimage, sparse
 
 import rankmap
 from rankmap._cli.wording import for_the_shell
-from rankmap.operators import Convolution, Mask
+from rankmap.operators import Convolution, GaussianBlur, Mask, as_operator
 
 
 @pytest.fixture
@@ -76,6 +78,14 @@ def test_flat_matlab_samples_for_a_model_of_images(shell, images):
     shell("fit forward a.mat:X --samples-last --operator a.mat:A -o m")
 
 
+def test_images_for_a_model_of_flat_matlab_samples(shell, images):
+    io.savemat("a.mat", {"X": columns_of(images)})
+    shell("fit denoiser a.mat --samples-last --noise 0.1 -o m")
+    assert "--flat-order" in shell.error("apply m images.npy -o out.npy")
+    shell("apply m images.npy --flat-order columns -o out.npy")
+    assert_allclose(np.load("out.npy"), rankmap.load("m").predict(columns_of(images).T))
+
+
 def test_a_large_image_is_not_taken_for_flat_samples(shell, images, rng):
     shell("fit denoiser images.npy --noise 0.1 -o m")
     np.save("square.npy", square := rng.normal(0, 0.2, (24, 24)))
@@ -119,3 +129,43 @@ def test_advice_works_when_followed(shell, pairs, images, command):
 def test_names_of_files_are_not_taken_for_python():
     message = "cannot read runs/rank=5/noise=0.1.npy, noise=2.npy or blur:noise=3"
     assert for_the_shell(message) == message
+
+
+def test_no_file_holds_a_local_path_or_a_private_argument(shell, images, tmp_path):
+    Image.new("L", (3, 3), 9).save("psf.png")
+    np.save("levels.npy", np.ones((4, 6)))
+    here = tmp_path.as_posix()
+    options = f"--operator convolution:kernel={here}/psf.png --noise {here}/levels.npy"
+    shell(f"stats {here}/images.npy -o {here}/out.stats")
+    shell(f"fit inverse {here}/images.npy {options} -o {here}/out.model")
+    shell(f"report {here}/out.model {here}/images.npy --compare {here}/images.npy -o out.html")
+    for suffix in "nc", "h5", "mat", "tif", "parquet":
+        shell(f"apply {here}/out.model {here}/images.npy -o {here}/out.{suffix}")
+
+    def flip(image, config):
+        return image[::-1]
+
+    class Flip:
+        def __call__(self, image):
+            return image[::-1]
+
+        def __repr__(self):
+            return here
+
+    private = functools.partial(flip, config=here)
+    for row, operator in enumerate(
+        [private, Flip(), GaussianBlur() @ as_operator(private, (4, 6))]
+    ):
+        rankmap.ForwardMap(operator=operator).fit(images).save(f"out.{row}")
+    assert not [
+        path for path in Path().glob("out.*") if tmp_path.name.encode() in path.read_bytes()
+    ]
+
+
+@pytest.mark.parametrize("shape", [(60, 4, 6, 1), (60, 1, 4, 6), (4, 6, 1)])
+def test_an_axis_of_one_channel_is_taken(shell, images, shape):
+    shell("fit denoiser images.npy --noise 0.1 -o m")
+    np.save("new.npy", given := np.resize(images, shape))
+    shell("apply m new.npy -o out.npy")
+    expected = rankmap.load("m").predict(given.reshape(-1, 4, 6))
+    assert_allclose(np.load("out.npy").reshape(-1, 4, 6), expected)

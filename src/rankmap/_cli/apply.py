@@ -52,11 +52,11 @@ def apply_model(
         apply_local(model, source, output, std, reading)
         return
     model, move = model.with_rank(rank), mover(device)
-    data = open_for(model._metadata.inputs, source, reading, model._metadata.samples)
+    data = open_for(model._metadata, model._metadata.inputs, source, reading)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
     space = model._metadata.outputs
-    if model.kind in ("autoencoder", "denoiser") and not space.is_labelled:
+    if model._metadata.keeps_space and not space.is_labelled:
         space = space._replace(names=data.columns)
     _write_mapped(output, model.predict, data, space, "Apply", move)
     if std is not None:
@@ -83,7 +83,7 @@ def solve_model(
             f"solve needs a model from 'rankmap fit operator', but {model_file} is from "
             f"'rankmap fit {model.kind}'. Run it with 'rankmap apply'."
         )
-    data = open_for(model._metadata.outputs, source, reading)
+    data = open_for(model._metadata, model._metadata.outputs, source, reading)
     _require_formats(data, (output, model.input_shape), (outside_span, ()))
     solve = partial(model.solve, noise=noise, rank=rank)
     _write_mapped(output, solve, data, model._metadata.inputs, "Solve")

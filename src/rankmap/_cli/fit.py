@@ -11,7 +11,7 @@ from rankmap._cli.cautions import local_map_advice, warn_of_tiny_noise
 from rankmap._cli.files import is_saved, load_statistics, require_savable
 from rankmap._cli.info import print_summary
 from rankmap._cli.options import PLAIN_GATHERING, Gathering
-from rankmap._cli.parameters import Side, files_in, folds_of, parameters_of
+from rankmap._cli.parameters import Side, files_in, folds_of, parameters_of, uses_matlab
 from rankmap._cli.sources import width_of
 from rankmap._cli.training import Training
 from rankmap._data.shapes import describe
@@ -63,7 +63,10 @@ def _fit_samples(kind: Kind, training: Training, given: dict[str, Any], output: 
     if "operator" in given:
         _require_axis(parameters["operator"].shape[1], training.sides[0])
     try:
-        _save(training.fit(kind, **parameters), output)
+        fit = training.fit(kind, **parameters)
+        if uses_matlab(given, sides):  # Images for a flat model then need their order stated.
+            fit = replace(fit, arguments=fit.arguments | {"matlab"})
+        _save(fit, output)
     except MemoryError as error:
         advice = local_map_advice(kind, training.sides, least_pixels=0)
         if not advice or "LocalMap" in str(error):

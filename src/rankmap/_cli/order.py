@@ -22,18 +22,15 @@ def is_image(shape: Shape) -> bool:
     return sum(length > 1 for length in shape) > 1
 
 
-def by_columns(order: Order, given: Shape, wanted: Shape, *paths: Path | None) -> bool:
-    """Say whether values of one shape, to be taken in the other, are listed column by column.
-
-    ``paths`` are the files that the two shapes come from. If one is MATLAB's, the user must say.
-    """
+def by_columns(order: Order, given: Shape, wanted: Shape, *, from_matlab: bool) -> bool:
+    """Say whether values of one shape, to be taken in the other, are listed column by column."""
     if is_image(given) == is_image(wanted) or math.prod(given) != math.prod(wanted):
         return False
-    if order is None and (path := next(filter(is_matlab, paths), None)):
+    if order is None and from_matlab:
         raise ValueError(
-            f"{path.name} is from MATLAB, and {math.prod(given)} values in a row could list a "
+            f"with data from MATLAB, a flat list of {math.prod(given)} values could run through a "
             f"{describe(given if is_image(given) else wanted)} image in two ways. Add "
-            "--flat-order columns if they are as in x(:), or --flat-order rows if as in NumPy."
+            "--flat-order columns if it is as in x(:), or --flat-order rows if as in NumPy."
         )
     return order == "columns"
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from rankmap._cli.files import is_saved, load_statistics
 from rankmap._cli.options import Order
-from rankmap._cli.order import by_columns, matrix_by_rows, reshaped_by_columns
+from rankmap._cli.order import by_columns, is_matlab, matrix_by_rows, reshaped_by_columns
 from rankmap._cli.sources import one_per_sample
 from rankmap._data.arrays import Array
 from rankmap._data.shapes import some
@@ -72,6 +72,13 @@ def parameters_of(given: dict[str, Any], sides: list[Side], order: Order) -> dic
     return parameters
 
 
+def uses_matlab(given: dict[str, Any], sides: list[Side]) -> bool:
+    """Say whether the samples or the operator's matrix come from a MATLAB file."""
+    operator = given.get("operator")
+    paths = locate(str(operator))[0] if _names_a_file("operator", operator) else []
+    return any(map(is_matlab, [*paths, *(side.path for side in sides)]))
+
+
 def noise_of(value: Any, observed: Side, order: Order) -> Any:
     """Return the noise that ``--noise`` names."""
     if _names_a_file("noise", value):
@@ -100,7 +107,7 @@ def operator_of(text: str, samples: Side, order: Order, **options: Any) -> tuple
         return operator, Side(Space(built.output_shape), samples.path)
     matrix, path = open_matrix(text), locate(text)[0][0]
     outputs, inputs = matrix.shape
-    if by_columns(order, (inputs,), shape, path):
+    if by_columns(order, (inputs,), shape, from_matlab=is_matlab(path)):
         matrix = matrix_by_rows(matrix, shape)
     return matrix, Side(Space(shape if outputs == inputs else (outputs,)), path)
 
@@ -111,7 +118,9 @@ def _per_entry(source: str, side: Side, order: Order) -> Array:
     values = np.asarray(
         data.with_columns(side.space.names).values if len(data) == 1 else data.values
     )
-    if by_columns(order, values.shape, shape, data.path, side.path):
+    if by_columns(
+        order, values.shape, shape, from_matlab=is_matlab(data.path) or is_matlab(side.path)
+    ):
         return reshaped_by_columns(values[None], shape)[0]
     return values.squeeze() if values.size in (1, math.prod(shape)) else values
 

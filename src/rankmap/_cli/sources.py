@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from rankmap._cli.options import Reading
-from rankmap._cli.order import by_columns, is_image, reshaped_by_columns
+from rankmap._cli.order import by_columns, is_image, is_matlab, reshaped_by_columns
 from rankmap._data.arrays import Array, Shape
 from rankmap._data.shapes import describe, same_space, some
 from rankmap._data.space import Space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.read import open_data
+from rankmap._models.metadata import FitMetadata
 
 _ANY_SIZE = "For images of any size, make a model with 'rankmap fit local'."
 _MOST_OBLONG = 4
@@ -34,13 +35,22 @@ def open_samples(source: str, reading: Reading) -> Dataset:
     return open_data(source, samples_last=reading.samples_last)
 
 
-def open_for(space: Space, source: str, reading: Reading, observed: Space | None = None) -> Dataset:
+def open_for(metadata: FitMetadata, space: Space, source: str, reading: Reading) -> Dataset:
     """Open samples of one of a model's spaces."""
-    return in_space(space, open_samples(source, reading), reading, observed)
+    data, observed = (
+        open_samples(source, reading),
+        metadata.samples if space is metadata.inputs else None,
+    )
+    return in_space(space, data, reading, observed, fitted_in_matlab="matlab" in metadata.arguments)
 
 
 def in_space(
-    space: Space, data: Dataset, reading: Reading, observed: Space | None = None
+    space: Space,
+    data: Dataset,
+    reading: Reading,
+    observed: Space | None = None,
+    *,
+    fitted_in_matlab: bool = False,
 ) -> Dataset:
     """Return ``data`` matched to one of a model's spaces, or refuse samples of another shape.
 
@@ -60,7 +70,8 @@ def in_space(
             f"{data.source} has {len(data)} samples of shape {describe(given)}, but the model "
             f"needs samples of shape {describe(space.shape)}. {_advice(data, stored, space.shape)}"
         )
-    if by_columns(reading.flat_order, given, space.shape, data.path):
+    from_matlab = is_matlab(data.path) or (fitted_in_matlab and is_image(given))
+    if by_columns(reading.flat_order, given, space.shape, from_matlab=from_matlab):
         return replace(data, values=reshaped_by_columns(data.values, space.shape))
     is_flat = is_array and is_image(space.shape) and not is_image(given)
     if is_flat and reading.flat_order is None and _could_be_one_image(data, space.shape):

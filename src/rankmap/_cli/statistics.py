@@ -15,9 +15,8 @@ def save_statistics(inputs: str, targets: str | None, output: Path, reading: Gat
     require_savable(output, [inputs, targets, reading.sample_weight])
     if is_saved(inputs):
         raise ValueError(f"{inputs} is not data. To add up statistics, use 'rankmap merge'.")
-    # These two kinds gather all that any other needs, and solve nothing until they are asked to.
     training = Training.open(inputs, targets, reading)
-    moments = training.fit("operator" if targets else "autoencoder").moments
+    moments = training.moments()
     moments.save(output)
     print_summary(moments)
     training.print_reading()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import shlex
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from rankmap._cli.cautions import warn_of_stacking
 from rankmap._cli.device import mover
@@ -19,11 +20,15 @@ from rankmap._cli.sources import (
     width_of,
 )
 from rankmap._data.arrays import Array
+from rankmap._data.samples import Samples
 from rankmap._data.threads import reporter
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.read import exists
 from rankmap._models import fitting
 from rankmap._models.metadata import Kind
+from rankmap._models.moments import Moments
+
+T = TypeVar("T")
 
 _DEVICE_VALUES = 2**25
 _MOST_LEVELS = 30
@@ -76,34 +81,44 @@ class Training:
             )
 
     def fit(self, kind: Kind, **parameters: Any) -> fitting.Fit:
-        if self.reading.device is not None:
-            return self._fit_on_device(kind, parameters)
-        parameters["sample_weight"] = self.weights
-        if self.reading.scheduler is None:
-            return fitting.fit(kind, *map(Dataset.samples, self.sides), **parameters)
+        def add(*sides: Samples, weights: Array | None, earlier: Any) -> fitting.Fit:
+            return fitting.fit(kind, *sides, sample_weight=weights, previous=earlier, **parameters)
 
-        from rankmap._cli.scheduler import on_cluster
+        # Folds and gaps need every sample at once.
+        is_whole = parameters.get("cv") is not None or parameters.get("missing") == "fill"
+        return self._gather(add, at_once=is_whole)
 
-        def work(arrays: list[Any]) -> fitting.Fit:
-            return fitting.fit(kind, *map(Dataset.samples, self.sides, arrays), **parameters)
+    def moments(self) -> Moments:
+        def add(*sides: Samples, weights: Array | None, earlier: Any) -> Moments:
+            moments = Moments.from_samples(*sides, sample_weight=weights)
+            return moments if earlier is None else earlier + moments
 
-        return on_cluster(self.reading.scheduler, self.sides, work)
+        return self._gather(add)
 
-    def _fit_on_device(self, kind: Kind, parameters: dict[str, Any]) -> fitting.Fit:
-        """Stream the samples through the device, which may be smaller than they are."""
+    def _gather(self, add: Callable[..., T], *, at_once: bool = False) -> T:
+        """Run ``add`` on all the samples, or on a device on each block and the earlier result."""
+
+        def whole(*arrays: list[Any]) -> T:
+            samples = map(Dataset.samples, self.sides, *arrays)
+            return add(*samples, weights=self.weights, earlier=None)
+
+        if self.reading.scheduler is not None:
+            from rankmap._cli.scheduler import on_cluster
+
+            return on_cluster(self.reading.scheduler, self.sides, whole)
+        if self.reading.device is None:
+            return whole()
+
         move, count = mover(self.reading.device), len(self.sides[0])
-        blocks = list(spans(count, sum(map(width_of, self.sides)), _DEVICE_VALUES))
-        if parameters.get("cv") is not None:  # Folds need every sample at once.
-            blocks = [slice(0, count)]
-        fit = None
+        blocks = spans(count, sum(map(width_of, self.sides)), _DEVICE_VALUES)
+        result: Any = None
         with reporter.get()("Fit", count) as advance:
-            for span in blocks:
+            for span in [slice(0, count)] if at_once else blocks:
                 sides = (s.samples(move(s.values[span]), span.start) for s in self.sides)
                 weights = None if self.weights is None else self.weights[span]
-                fit = fitting.fit(kind, *sides, sample_weight=weights, previous=fit, **parameters)
+                result = add(*sides, weights=weights, earlier=result)
                 advance(span.stop - span.start)
-        assert fit is not None
-        return fit
+        return result
 
 
 def _with_categories(tables: tuple[Dataset, ...], text: str | None) -> tuple[Dataset, ...]:

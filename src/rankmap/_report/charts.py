@@ -92,7 +92,7 @@ def _draw_samples(trial: AnySizeTrial, ax: Axes) -> None:
     tidied(ax, "samples, from the worst to the best", "PSNR (dB)")
     for method, colour in zip(trial.squares, line_colours(labels), strict=True):
         ratios = psnr(trial.errors(method)[order[places]], trial.task.peak or 1.0)
-        ax.plot(places + 1, ratios, ".", color=colour, label=method.removeprefix("the "))
+        ax.plot(places + 1, ratios, ".-", lw=0.6, color=colour, label=method.removeprefix("the "))
     whole_numbers(ax.xaxis)
     ax.legend(frameon=False, loc="best")
 

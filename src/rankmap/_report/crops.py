@@ -65,7 +65,8 @@ def _errors(case: Case, truth: Group) -> list[Panel]:
     group = Group([Row("", next(iter(sizes.values()))[None])])
     group.is_image, group.colours, group.low, group.high = truth.is_image, "magma", 0.0, top
     if not truth.is_image:
-        tile = tiles.lines(group, list(sizes.values()), [RED, BLUE][: len(sizes)])
+        limits = 0.0, max(float(each.max()) for each in sizes.values())
+        tile = tiles.lines(group, list(sizes.values()), [RED, BLUE][: len(sizes)], limits)
         return [Panel("size of error", "in red, and two error bars in blue", tile)]
     caption = f"black 0, yellow {top:.3g}"
     return [

@@ -1,9 +1,11 @@
 """Tables with labels, categories and gaps, and labelled fields."""
 
 import shlex
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
@@ -43,3 +45,29 @@ def test_the_hint_on_categories_works_when_followed(shell, birds):
     birds.assign(species="Emperor").to_csv("new.csv", index=False)
     assert "'Emperor'" in shell.error("apply m new.csv -o out.csv")
     assert "'colour'" in shell.error(f"{command} --categories colour")
+
+
+@pytest.fixture
+def sea(shell, rng):
+    coords = {"time": pd.date_range("2020", periods=40), "lat": [50, 40, 30], "lon": [0, 5, 10, 15]}
+    values = rng.normal(size=(40, 2)) @ rng.normal(size=(2, 12)) + 280
+    return xr.DataArray(values.reshape(40, 3, 4), coords, name="sst", attrs={"units": "K"})
+
+
+def test_netcdf_in_gives_netcdf_out(shell, sea):
+    sea.to_netcdf("sea.nc", engine="h5netcdf")
+    sea[:, ::-1].to_netcdf("flipped.nc", engine="h5netcdf")
+    shell("fit autoencoder sea.nc --rank 2 -o m")
+    shell("apply m flipped.nc -o out.nc --std bars.nc")
+    out, bars = (xr.load_dataarray(name, engine="h5netcdf") for name in ("out.nc", "bars.nc"))
+    xr.testing.assert_allclose(out, sea)
+    assert (out.name, out.attrs["units"]) == ("sst", "K")
+    assert bars.coords.equals(sea.coords)
+
+
+def test_rows_that_were_passed_over_are_named(shell, pairs):
+    table = pd.DataFrame(pairs[0], [f"s{row}" for row in range(90)], list("abcdef"))
+    table.loc["Total"] = table.sum()
+    Path("x.csv").write_text("# Run 7\n" + table.to_csv())
+    (line,) = (line for line in shell("stats x.csv -o s").splitlines() if "Passed over" in line)
+    assert "row 93" in line

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import rankmap
-from rankmap._cli.demo_images import Images, split_into_patches
+from rankmap._cli.demo_photographs import split
 from rankmap._io.errors import _OPTIONAL
 
 WITHOUT_EXTRAS = f"""
@@ -35,15 +35,15 @@ def test_both_demos_need_only_the_required_libraries(shell):
     done = subprocess.run([sys.executable, "-Xutf8", "-c", WITHOUT_EXTRAS], capture_output=True)
     printed = done.stdout.decode()
     assert done.returncode == 0, done.stderr
-    restored, observed = squared_errors(printed)
-    assert restored < 0.8 * observed
+    observed, wiener, restored = map(float, re.findall(r"([\d.]+) dB", printed))
+    assert restored > wiener + 1 > observed + 2
     relative = float(re.search(r"Relative error +(\S+)", printed)[1])
     assert relative < 0.13
     page = Path("rankmap-demo/tomography.html").read_text("utf-8")
     assert float(re.search(r">([\d.]+)%</td>", page)[1]) == pytest.approx(100 * relative, abs=0.1)
-    for name, kind in {"deblur": "inverse", "tomography": "operator"}.items():
+    for name, kind in {"deblur": "local", "tomography": "operator"}.items():
         assert rankmap.load(f"rankmap-demo/{name}.safetensors").kind == kind
-        assert "Test samples" in Path(f"rankmap-demo/{name}.html").read_text("utf-8")
+        assert "Test data" in Path(f"rankmap-demo/{name}.html").read_text("utf-8")
         with Image.open(f"rankmap-demo/{name}.png") as picture:
             assert np.std(picture.convert("L")) > 30
 
@@ -60,9 +60,8 @@ def test_the_demo_takes_a_few_colour_images(shell, rng):
     assert "29 to train and 1 to test, 6×6×3" in shell("demo --data colour.npz")
 
 
-def test_training_and_test_patches_share_no_pixel():
-    photo = np.arange(150 * 640).reshape(150, 640)
-    train, test = split_into_patches([photo])
+def test_training_and_test_parts_share_no_pixel():
+    train, test = split(np.arange(2 * 427 * 640).reshape(2, 427, 640))
+    train, test = (np.concatenate(side, axis=None) for side in (train, test))
     assert train.size > test.size > 0
     assert not np.isin(test, train).any()
-    assert np.array_equal(Images(train, test, "", 5).joined(test), photo[None, :140, 252:392])

@@ -9,8 +9,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.device import mover
 from rankmap._cli.files import load_model, require_apart
@@ -51,7 +49,7 @@ def apply_model(
                 )
         apply_local(model, source, output, std, reading)
         return
-    model, move = model.with_rank(rank), mover(device)
+    model, move = model.with_rank(rank), None if device is None else mover(device)
     data = open_for(model._metadata, model._metadata.inputs, source, reading)
     _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
     warn_of_units(model, data)
@@ -106,12 +104,14 @@ def _write_mapped(
     data: Dataset,
     space: Space,
     task: str,
-    move: Callable[[Array], Any] = np.asarray,
+    move: Callable[[Array], Any] | None = None,
 ) -> None:
     """Write ``function`` of every sample. Reading, arithmetic and writing overlap."""
 
+    rows = data.values if move else data.samples().values  # A sparse file stays sparse.
+
     def read(span: slice) -> Samples:
-        return data.samples(move(data.values[span]), span.start)
+        return data.samples(move(rows[span]) if move else rows[span], span.start)
 
     def counted(blocks: Iterator[Array]) -> Iterator[Array]:
         for block in blocks:

@@ -9,10 +9,8 @@ from rankmap._data.arrays import Array, beside
 from rankmap._io.errors import needing_libraries
 
 
-def mover(device: str | None) -> Callable[[Array], Any]:
-    """Return the function that copies an array to ``device``, or with none leaves it be."""
-    if device is None:
-        return lambda block: block
+def mover(device: str) -> Callable[[Array], Any]:
+    """Return the function that copies an array to ``device``."""
     with needing_libraries("--device"):
         import torch
     try:

@@ -87,12 +87,14 @@ def test_files_keep_shapes_names_and_small_singular_values(rng, tmp_path):
     assert repr(moments) == "<Moments of 9 samples of shape (2, 3) paired with ()>"
 
 
-def test_tables_whose_columns_come_in_another_order_are_never_merged_by_position(rng):
-    table = pd.DataFrame(normal(rng, 20, 3), columns=list("abc"))
-    named, unnamed = Moments.from_samples(table), Moments.from_samples(table.to_numpy())
-    for first in (named, named + unnamed, unnamed + named):
-        with pytest.raises(ValueError, match="columns differ"):
-            first + Moments.from_samples(table[["c", "b", "a"]])
+def test_tables_are_merged_by_the_names_of_their_columns(rng):
+    table = pd.DataFrame(rng.normal(size=(20, 3)), columns=["a", "b", "c"])
+    first = Moments.from_samples(table[:10])
+    merged = first + Moments.from_samples(table.iloc[10:, ::-1])
+    assert_close(merged.covariance, np.cov(table.T, ddof=0))
+    for other in table[["a", "b"]], table.assign(d=1.0), table.rename(columns={"a": "d"}):
+        with pytest.raises(ValueError, match="column"):
+            first + Moments.from_samples(other)
 
 
 @pytest.mark.parametrize("kind", FROM_SAMPLES)

@@ -48,8 +48,9 @@ def _filled(like: Any, rows: Array, space: Space) -> Any:
     owners = np.array(space.names if is_encoded else space.entry_columns)
     columns, levels = list(dict.fromkeys(owners.tolist())), dict(space.categories)
     changed = {}
-    for name, place in zip(columns, positions(found, columns, "X"), strict=True):
-        old, entries = frames.column(frame, place), rows[:, owners == name]
+    places = positions(found, columns, "X")
+    for name, place, old in zip(columns, places, frames.columns_at(frame, places), strict=True):
+        entries = rows[:, owners == name]
         if name in levels:
             changed[place] = _with_levels(old, levels[name], entries)
         elif old.dtype.is_float() or old.null_count():

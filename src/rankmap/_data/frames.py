@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -58,8 +58,7 @@ def opened(frame: Any) -> Any:
 
 def category_as_frame(values: Any) -> Any:
     """Return a categorical series as a frame of one column, and anything else as it is."""
-    kind = type(getattr(values, "dtype", None)).__name__
-    if kind not in ("CategoricalDtype", "Categorical", "Enum") or not hasattr(values, "to_frame"):
+    if not hasattr(type(values), "to_frame") or not _is_category(getattr(values, "dtype", None)):
         return values
     return values.to_frame(name=values.name or "y")
 
@@ -97,32 +96,37 @@ def read(frame: Any, label: str, known: Space, *, learn: bool) -> tuple[AnyArray
     return _numbers(frame, places, columns, categories, label), space
 
 
-def column(frame: Any, place: int) -> Any:
-    """Return a narwhals series. It would refuse pandas' repeated names in a whole frame."""
+def columns_at(frame: Any, places: Sequence[int]) -> Iterator[Any]:
+    """Yield narwhals series. It would refuse pandas' repeated names in a whole frame."""
     if is_pandas(frame):
-        return _narwhals(frame.iloc[:, place].to_frame("column"))["column"]
-    return frame[:, place]
+        chosen = frame.take(places, axis=1).set_axis(list(map(str, places)), axis=1)
+        return _narwhals(chosen).iter_columns()
+    names = frame.columns
+    return (frame.get_column(names[place]) for place in places)
+
+
+def _dtypes(frame: Any) -> list[Any]:
+    return frame.dtypes.tolist() if hasattr(frame, "dtypes") else frame.schema.dtypes()
+
+
+def _is_category(dtype: Any) -> bool:
+    """Say whether a type of pandas, polars or narwhals is categorical."""
+    is_arrow_backed = type(dtype).__name__ == "ArrowDtype" and dtype.name.startswith("dictionary")
+    return is_arrow_backed or type(dtype).__name__ in ("CategoricalDtype", "Categorical", "Enum")
 
 
 def _categorical(frame: Any) -> list[int]:
-    if is_pandas(frame) or is_dask_frame(frame):
-        kinds = frame.dtypes.tolist()
-        if all(isinstance(kind, np.dtype) for kind in set(kinds)):
-            return []
-        is_category = {
-            kind: kind.name.startswith(("category", "dictionary")) for kind in set(kinds)
-        }
-    else:
-        kinds = frame.schema.dtypes()
-        is_category = {kind: type(kind).__name__ in ("Categorical", "Enum") for kind in set(kinds)}
-    return [place for place, kind in enumerate(kinds) if is_category[kind]]
+    dtypes = _dtypes(frame)
+    if not any(map(_is_category, set(dtypes))):
+        return []
+    return [place for place, dtype in enumerate(dtypes) if _is_category(dtype)]
 
 
 def _levels(frame: Any, place: int) -> tuple[str, ...]:
     """Return the levels that occur. One that is only declared would have no coefficient."""
     if is_dask_frame(frame):
         frame, place = frame.iloc[:, [place]].drop_duplicates().compute(), 0
-    return tuple(map(level_name, distinct(column(frame, place))))
+    return tuple(map(level_name, distinct(*columns_at(frame, [place]))))
 
 
 def distinct(series: Any) -> list[Any]:
@@ -159,18 +163,26 @@ def _numbers(
         return _by_partition(each, frame)
     if not places:
         return np.empty((len(frame), 0))
-    if is_pandas(frame) and not categories:  # Plain numbers need no copy, and no look at each.
-        chosen = frame if places == list(range(frame.shape[1])) else frame.take(places, axis=1)
-        kinds = set(chosen.dtypes.tolist())
-        if all(isinstance(kind, np.dtype) and kind.kind in "biufc" for kind in kinds):
-            return chosen.to_numpy(np.result_type(*kinds))
-    levels = dict(categories)
-    series = ((name, column(frame, place)) for name, place in zip(columns, places, strict=True))
+    if not categories and (plain := _plain_numbers(frame, places)) is not None:
+        return plain
+    levels, series = dict(categories), zip(columns, columns_at(frame, places), strict=True)
     cells = [
         (name, coded(each) if name in levels else _as_numbers(each, name, label))
         for name, each in series
     ]
     return encoded(cells, categories, label)
+
+
+def _plain_numbers(frame: Any, places: list[int]) -> Array | None:
+    """Return columns that the library can convert in one call, and pandas with no copy."""
+    if places != list(range(frame.shape[1])):
+        frame = frame.take(places, axis=1) if is_pandas(frame) else frame[:, places]
+    dtypes = set(_dtypes(frame))
+    if not is_pandas(frame):
+        is_plain = all(each.is_float() or each.is_integer() for each in dtypes)
+        return frame.to_numpy() if is_plain else None
+    is_plain = all(isinstance(each, np.dtype) and each.kind in "biufc" for each in dtypes)
+    return frame.to_numpy(np.result_type(*dtypes)) if is_plain else None
 
 
 def _by_partition(function: Any, frame: Any) -> AnyArray:

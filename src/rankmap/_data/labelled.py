@@ -7,10 +7,21 @@ from typing import Any
 import numpy as np
 
 from rankmap._data import fields, frames
-from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.arrays import AnyArray, Array, to_numpy
 from rankmap._data.grids import Coordinate, Grid
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
+
+
+def entries(value: Any, label: str, space: Space, observed: Space | None = None) -> Array:
+    """Return a setting that is shaped like one sample, matched by its labels as samples are."""
+    if fields.is_field(value) and value.ndim:
+        one = value.expand_dims("one sample")
+    elif hasattr(type(value), "loc") and value.ndim == 1:  # A Series, whose index names columns.
+        one = value.to_frame().T
+    else:
+        return to_numpy(value)
+    return to_numpy(Samples.of(one, label, space=space, observed=observed).values)[0]
 
 
 def labelled(result: AnyArray, samples: Samples, space: Space) -> Any:

@@ -14,11 +14,9 @@ import numpy as np
 from rankmap._data import arrays, fields, frames
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.categories import Categories
-from rankmap._data.frames import column_names as column_names
 from rankmap._data.grids import Grid
 from rankmap._data.indexes import order_of
 from rankmap._data.left_out import LeftOut
-from rankmap._data.matching import positions as positions
 from rankmap._data.numbers import numeric
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Names, Space
@@ -60,7 +58,6 @@ class Samples:
         observed: Space | None = None,
         learn: bool = False,
         scalars: bool = False,
-        names: Names = None,
     ) -> Samples:
         """Check ``values``, and match the labels of a frame or a field to those of ``space``.
 
@@ -70,7 +67,6 @@ class Samples:
         """
         if isinstance(values, Samples):
             return values
-        space = Space((len(names),), names) if names else space
         found, origin = _UNKNOWN, None
         if type(values) is not np.ndarray:
             values, found, origin = _matched(values, label, space or found, observed, learn)
@@ -136,6 +132,14 @@ class Samples:
             block = block.toarray()
         return np.asarray(arrays.unmasked(block)).reshape(stop - start, -1)
 
+    def as_classes(self) -> Array | None:
+        """Return each sample's one number, or its level of one category, or else None."""
+        is_category = len(self.categories) == 1 == len(self.space.columns or ())
+        if self.size > 1 and not is_category:
+            return None
+        rows = arrays.to_numpy(self.rows(0, len(self)))
+        return rows.argmax(axis=1) if is_category else rows[:, 0]
+
     def refuse_nonfinite(self, rows: AnyArray, start: int) -> None:
         """Raise an error that names the first NaN or infinity among ``rows``, if there is one."""
         rows = arrays.to_numpy(rows)
@@ -168,7 +172,11 @@ def _matched(
     if not frames.is_frame(origin):
         return values, _UNKNOWN, values if hasattr(type(values), "loc") else None
     frame = frames.opened(origin)
-    if observed and borrows and set(column_names(frame) or ()) == set(observed.columns or ()):
+    if (
+        observed
+        and borrows
+        and set(frames.column_names(frame) or ()) == set(observed.columns or ())
+    ):
         space = observed
     return *frames.read(frame, label, space, learn=learn), origin
 

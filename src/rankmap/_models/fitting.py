@@ -132,7 +132,7 @@ def fit(
         return Fit(
             settings, Gathered.of(batch, settings.problem.backward(spaces), earlier), arguments
         )
-    statistics, folds = gather_folds(batch, _splits(cv, batch, y, groups))
+    statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
     return Fit(settings, Gathered(statistics, folds=folds), arguments)
 
 
@@ -142,8 +142,9 @@ def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None)
     sides = []
     for index, (label, values) in enumerate([("X", X), ("y", y)][: 1 + (kind in PAIRED)]):
         space = earlier.spaces[index] if earlier else None
-        samples = Samples.of(values, label, names=space and space.names, scalars=label == "y")
-        sides.append(samples if space is None else samples.expect(space.shape, "rankmap"))
+        samples = Samples.of(values, label, space=space, learn=True, scalars=label == "y")
+        shape = space.with_levels_of(samples.space).shape if space else samples.shape
+        sides.append(samples.expect(shape, "rankmap"))
     return Batch.of(sides[0], sides[1] if kind in PAIRED else None, weights)
 
 
@@ -159,7 +160,7 @@ def _require_suitable(kind: Kind, moments: Moments) -> None:
         )
 
 
-def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:
+def _splits(cv: Any, batch: Batch, groups: Any) -> Splits:
     rows = np.arange(len(batch))
     if isinstance(cv, Integral) and 2 <= int(cv) <= len(rows):
         return [(np.delete(rows, test), test) for test in np.array_split(rows, int(cv))]
@@ -169,9 +170,8 @@ def _splits(cv: Any, batch: Batch, y: Any, groups: Any) -> Splits:
             "a scikit-learn splitter, or None."
         )
     # Splitters look only at the number of samples, and stratified ones at the targets.
-    labels = y if len(batch.sides[1].shape) == 0 else None
-    splits = cv.split(rows[:, None], labels, groups) if hasattr(cv, "split") else cv
-    splits = list(splits)
+    labels, groups = batch.sides[1].as_classes(), batch.in_order(groups, "groups")
+    splits = list(cv.split(rows[:, None], labels, groups) if hasattr(cv, "split") else cv)
     try:
         return [(rows[train], rows[test]) for train, test in splits]
     except (TypeError, ValueError, IndexError) as error:

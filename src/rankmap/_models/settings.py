@@ -12,12 +12,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rankmap._data import arrays
 from rankmap._data.arrays import Array
-from rankmap._data.frames import column_names
-from rankmap._data.matching import positions
-from rankmap._data.shapes import format_size, same_space
-from rankmap._data.space import Names, Space
+from rankmap._data.labelled import entries
+from rankmap._data.shapes import describe, format_size, same_space
+from rankmap._data.space import Space
 from rankmap._fit.problems import PROBLEMS, Problem
 from rankmap._maps.noise import Noise, PoissonNoise
 from rankmap._maps.ranks import checked_rank
@@ -43,16 +41,9 @@ def _number_or_auto(name: str, value: Any, most: float) -> float | None:
     raise ValueError(f'{name} is {value!r}, but must be {allowed}, or "auto".')
 
 
-def _order(name: str, found: Names, space: Space) -> list[int] | slice:
-    """Return the index that puts entries in the order of the samples' columns."""
-    return positions(found, space.names, name) if found and space.names else slice(None)
-
-
-def _per_entry(name: str, value: Any, space: Space) -> Array:
+def _per_entry(name: str, value: Any, space: Space, samples: Space | None = None) -> Array:
     """Return one non-negative number, or one for each entry of a sample, flattened."""
-    values = arrays.to_numpy(value)
-    if hasattr(value, "to_frame"):  # A Series, whose labels may name the columns.
-        values = values[_order(name, column_names(value.to_frame().T), space)]
+    values = entries(value, name, space, samples)
     if values.dtype.kind not in "iuf":
         raise ValueError(f"{name} is {value!r}, but must be a real number or an array of them.")
     if not (valid := np.isfinite(values) & (values >= 0)).all():
@@ -66,7 +57,7 @@ def _per_entry(name: str, value: Any, space: Space) -> Array:
     return values.astype(float).reshape((-1,) if values.ndim else ())
 
 
-def _noise(value: Any, observations: Space, *, may_estimate: bool) -> Noise | None:
+def _noise(value: Any, observations: Space, samples: Space, *, may_estimate: bool) -> Noise | None:
     if is_auto(value) and may_estimate:
         return None
     if value is None or is_auto(value):
@@ -76,7 +67,7 @@ def _noise(value: Any, observations: Space, *, may_estimate: bool) -> Noise | No
             + (' If the samples are noisy themselves, pass "auto".' * (may_estimate))
         )
     if not isinstance(value, Moments):
-        return Noise(_per_entry("noise", value, observations))
+        return Noise(_per_entry("noise", value, observations, samples))
     if value.target_shape is not None or not same_space(value.shape, observations.shape):
         raise ValueError(
             f"noise is {value!r}, but observations have {format_size(observations.shape)} values. "
@@ -84,7 +75,8 @@ def _noise(value: Any, observations: Space, *, may_estimate: bool) -> Noise | No
         )
     (statistics,) = value._directions
     root = statistics.scatter.root().rows / math.sqrt(statistics.count)
-    order = _order("noise", statistics.spaces[0].names, observations)
+    places = observations.entries_in(statistics.spaces[0], "noise")
+    order = slice(None) if places is None else places
     return Noise(np.zeros(()), root[:, order], statistics.mean[order])
 
 
@@ -117,7 +109,7 @@ def _plain(value: Any) -> Any:
     if isinstance(value, Real):
         return int(value) if isinstance(value, Integral) else float(value)
     if hasattr(value, "shape") and not isinstance(value, Moments) and not hasattr(value, "matvec"):
-        return f"<{'×'.join(map(str, value.shape))} array>" if value.shape else float(value)
+        return f"<{describe(value.shape)} array>" if value.shape else float(value)
     if isinstance(value, Iterable):
         return f"<{type(value).__name__}>"
     if isinstance(value, Moments | PoissonNoise) or hasattr(value, "get_n_splits"):
@@ -157,7 +149,9 @@ class Settings:
             ),
             "alpha": partial(_number_or_auto, "alpha", most=sys.float_info.max),
             "shrinkage": partial(_number_or_auto, "shrinkage", most=1),
-            "noise": partial(_noise, observations=inputs, may_estimate=not problem.observed),
+            "noise": partial(
+                _noise, observations=inputs, samples=spaces[0], may_estimate=not problem.observed
+            ),
             "operator": lambda _: operator,
             "image_weights": partial(_weights, "image_weights", space=inputs),
             "data_weights": partial(_weights, "data_weights", space=outputs),

@@ -153,6 +153,20 @@ def gram_of(inputs: Array, targets: Array, rest: Array | float = 0.0) -> Gram:
     return Gram(products, column_squares(targets) + rest)
 
 
+def picked(values: Array, places: Array) -> Array:
+    """Return the entries at ``places`` along the last axis, and zero for a place of -1."""
+    return np.where(places < 0, 0, values[..., places])
+
+
+def rearranged(scatter: Scatter, columns: Array, inputs: int) -> Scatter:
+    """Return the scatter of the `picked` columns, of which the first ``inputs`` are inputs."""
+    targets = np.maximum(columns[inputs:] - scatter.inputs, -1)
+    if isinstance(scatter, SquareRoot):
+        return SquareRoot((picked(scatter.rows, columns),), inputs, picked(scatter.rest, targets))
+    products = picked(picked(scatter.products.T, columns[:inputs]).T, columns)
+    return Gram(products, picked(scatter.target_squares, targets))
+
+
 def add_fast(parts: list[Scatter]) -> Gram:
     """Add as Gram matrices, whether or not the sum resolves the data."""
     roots = [part for part in parts if isinstance(part, SquareRoot)]

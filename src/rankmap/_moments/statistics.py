@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
 
 import numpy as np
 
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Batch, Space, describe, same_space
+from rankmap._data.samples import Batch
+from rankmap._data.shapes import format_size, same_space
+from rankmap._data.space import Space
 from rankmap._moments import scatter as scatters
 from rankmap._moments.scatter import Scatter, SquareRoot
 from rankmap._moments.sketch import PLENTIFUL, Sketch
@@ -65,6 +67,30 @@ class Statistics:
         mean, scatter = self.mean[: self.inputs], self.scatter.without_targets()
         return Statistics(self.spaces[:1], self.count, mean, scatter)
 
+    def in_spaces(self, spaces: tuple[Space, ...]) -> Statistics:
+        """Return the statistics with their entries in the order of ``spaces``.
+
+        A level that is new to them was zero in every sample, so nothing has to be read again.
+        """
+        if spaces == self.spaces:
+            return self
+        places, start = [], 0
+        for space, own in zip(spaces, self.spaces, strict=True):
+            found = space.entries_in(own, "one set of statistics")
+            found = np.arange(own.size) if found is None else found
+            if len(found) != space.size or np.count_nonzero(found >= 0) < own.size:
+                raise ValueError(
+                    "cannot merge statistics of which only one has some columns or coordinates. "
+                    "Gather both from the same."
+                )
+            places.append(np.where(found < 0, -1, start + found))
+            start += own.size
+        columns = np.concatenate(places)
+        scatter = scatters.rearranged(self.scatter, columns, spaces[0].size)
+        return replace(
+            self, spaces=spaces, mean=scatters.picked(self.mean, columns), scatter=scatter
+        )
+
     def require_normal_scale(self) -> None:
         """Refuse samples so small that their squares were lost."""
         for mean in (self.mean[: self.inputs], self.mean[self.inputs :]):
@@ -86,32 +112,32 @@ class Statistics:
 
 
 def common_spaces(first: tuple[Space, ...], second: tuple[Space, ...]) -> tuple[Space, ...]:
-    """Return the first spaces, with the column names that either has, or refuse to merge them."""
+    """Return the first spaces, with the labels and levels of either, or refuse to merge them."""
     if len(first) != len(second):
         raise ValueError("cannot merge statistics of pairs with statistics of single samples.")
-    pairs = list(zip(first, second, strict=True))
-    for one, other in pairs:
-        if not same_space(one.shape, other.shape):
+    common = []
+    for one, other in zip(first, second, strict=True):
+        by_label = (one.names and other.names) or (one.grid and other.grid)
+        if not by_label and not same_space(one.shape, other.shape):
             raise ValueError(
-                f"cannot merge statistics of samples with {describe(one.shape)} values and of "
-                f"samples with {describe(other.shape)}. Gather both from samples of one shape."
+                f"cannot merge statistics of samples with {format_size(one.shape)} values and of "
+                f"samples with {format_size(other.shape)}. Gather both from samples of one shape."
             )
-        if one.names and other.names and one.names != other.names:
-            raise ValueError(
-                "cannot merge statistics whose columns differ in name or order. "
-                "Gather both with the same columns."
-            )
-    return tuple(one if one.names or not other.names else other for one, other in pairs)
+        common.append(
+            one.with_levels_of(other) if one.is_labelled or not other.is_labelled else other
+        )
+    return tuple(common)
 
 
 def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) -> Statistics:
     """Pool statistics. Each difference of means adds one row to the scatter."""
     if len(parts) == 1:
         return parts[0]
+    spaces = reduce(common_spaces, (part.spaces for part in parts))
+    parts = [part.in_spaces(spaces) for part in parts]
     first = parts[0]
-    spaces, count, mean, between = first.spaces, first.count, first.mean, []
+    count, mean, between = first.count, first.mean, []
     for part in parts[1:]:
-        spaces = common_spaces(spaces, part.spaces)
         share = part.count / ((count + part.count) or 1.0)
         between.append(math.sqrt(count * share) * (part.mean - mean))
         mean = mean + share * (part.mean - mean) if count else part.mean

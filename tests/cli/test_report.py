@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import rankmap
 
@@ -64,3 +65,22 @@ def test_an_operators_rival_may_give_images_or_data(shell, pairs, side):
     section = shell("report m x.npy y.npy --compare rival.npy").split("Predicting data")[side]
     assert printed_rms(section, "other method") == 50
     assert "does not beat" in section
+
+
+def test_a_local_map_is_judged_on_folders_of_mixed_sizes(shell, rng):
+    errors = []
+    for folder in ("clean", "noisy", "other"):
+        Path(folder).mkdir()
+    for name, shape in {"<b>.png": (40, 50), "owl.png": (60, 36)}.items():
+        clean = (128 + 3 * rng.standard_normal(shape).cumsum(axis=0)).astype(np.uint8)
+        noisy = rng.normal(clean, 9).round().astype(np.uint8)
+        errors += list((noisy - clean.astype(float)).ravel())
+        for folder, image in {"clean": clean, "noisy": noisy, "other": clean + 1}.items():
+            Image.fromarray(image).save(Path(folder, name))
+    shell("fit local clean --noise 9 --stages 1 --experts 1 --patch 4 -o m")
+    printed = shell("report m noisy clean --compare other")
+    assert printed_rms(printed, "unchanged") == rms(errors)
+    assert printed_rms(printed, "other method") == 1
+    assert "SSIM" in printed
+    assert "&lt;b&gt;" in Path("report.html").read_text("utf-8")
+    assert printed_rms(shell("report m clean/owl.png"), "unchanged") == pytest.approx(9, rel=0.05)

@@ -27,6 +27,10 @@ def browser():
         yield playwright.chromium.launch(executable_path=chromium)
 
 
+def quick_local(clean):
+    return rankmap.LocalMap(noise=1, stages=1, experts=1, patch=4).fit(clean)
+
+
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
     """A report of each layout, with the longest numbers and names."""
@@ -36,10 +40,12 @@ def pages(tmp_path_factory):
     table = pd.DataFrame(rng.standard_normal((40, 3)) * [1e-5, 1e6, 1], columns=names)
     features = pd.DataFrame(rng.standard_normal((40, 12))).add_prefix("feature ")
     spectra = 1e-3 * rng.standard_normal((40, 60)).cumsum(axis=1)
+    photographs = rng.standard_normal((3, 40, 50)).cumsum(axis=1)
     jobs = {
         "images": (rankmap.Denoiser(noise=5e-8, rank=3).fit(images), images),
         "table": (rankmap.ReducedRankRegression(alpha=1).fit(features, table), features, table),
         "spectra": (rankmap.Denoiser(noise=1e-3, rank=3).fit(spectra), spectra),
+        "crops": (quick_local(photographs), photographs),
     }
     for name, arguments in jobs.items():
         rankmap.report(*arguments, path=folder / f"{name}.html")
@@ -86,6 +92,24 @@ def test_the_slider_shows_the_output_of_each_rank(show, rng):
     shown = Image.open(io.BytesIO(base64.b64decode(picture.get_attribute("src").split(",")[1])))
     expected = 255 * np.clip((outputs[worst] - images.min()) / np.ptp(images), 0, 1)
     np.testing.assert_allclose(shown, expected, atol=0.5)
+
+
+def test_the_slider_wipes_between_before_and_after(show, rng):
+    clean = rng.standard_normal((1, 56, 56)).cumsum(axis=1)
+    model, noisy = quick_local(clean), rng.normal(clean, 1)
+    page = show(model, noisy, clean)
+
+    def assert_shows(left, right, at):
+        page.fill(".crop input", str(at))
+        shot = Image.open(io.BytesIO(page.locator(".wipe").screenshot())).convert("L")
+        wanted = np.hstack([left[0, :, : 56 * at // 100], right[0, :, 56 * at // 100 :]])
+        wanted = 255 * np.clip((wanted - clean.min()) / np.ptp(clean), 0, 1)
+        np.testing.assert_allclose(np.array(shot)[4::8, 4::8][:56, :56], wanted, atol=1)
+
+    assert_shows(noisy, model.predict(noisy), 25)
+    page.click("button:has-text('truth')")
+    assert_shows(clean, model.predict(noisy), 75)
+    assert page.inner_text(".sides span").strip() == "truth"
 
 
 def test_markup_in_names_shows_as_text(show, rng):

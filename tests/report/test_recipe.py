@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 import pytest
-from sklearn.model_selection import KFold, PredefinedSplit, TimeSeriesSplit
+from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
 import rankmap
 from rankmap import operators
@@ -36,6 +36,12 @@ FITS = {
         {"y": Y},
         {},
     ),
+    "groups": (
+        rankmap.ReducedRankRegression(cv=GroupKFold(3)),
+        {"y": Y, "groups": np.arange(60) % 7, "sample_weight": RNG.uniform(0, 3, 60)},
+        {},
+    ),
+    "weights": (rankmap.Autoencoder(rank=2), {"sample_weight": RNG.uniform(0, 3, 60)}, {}),
     "own folds": (rankmap.ReducedRankRegression(cv=FOLDS), {"y": Y}, {"cv": FOLDS}),
     "operator": (rankmap.OperatorSVD(rank=3), {"y": Y}, {}),
 }
@@ -56,6 +62,29 @@ def test_the_recipe_repeats_the_fit(name, tmp_path):
     code = recipe(rankmap.load(tmp_path / "model"))
     again = repeated(code, X=samples, **arguments, **variables)
     np.testing.assert_allclose(again.coef_, estimator.coef_, atol=1e-12)
+
+
+def test_the_recipe_repeats_a_fit_from_moments():
+    moments = rankmap.Moments.from_samples(X, Y)
+    model = rankmap.ReducedRankRegression().fit(moments)
+    np.testing.assert_allclose(repeated(recipe(model.map_), moments=moments).coef_, model.coef_)
+
+
+@pytest.mark.parametrize(
+    ("settings", "is_paired"),
+    [
+        ({"noise": rankmap.PoissonNoise(2, sigma=1), "random_state": 5}, False),
+        ({"operator": operators.GaussianBlur(sigma=0.8), "noise": 1, "patch": (4, 5)}, False),
+        ({"operator": operators.GaussianBlur(sigma=0.8)}, True),
+        ({}, True),
+    ],
+)
+def test_the_recipe_repeats_a_local_fit(settings, is_paired):
+    clean = 100 + 3 * RNG.standard_normal((3, 24, 24)).cumsum(axis=1)
+    data = {"X": RNG.normal(clean, 3), "y": clean} if is_paired else {"X": clean}
+    model = rankmap.LocalMap(**{"stages": 1, "experts": 1, "patch": 4} | settings).fit(**data)
+    again = repeated(recipe(model.map_), **data)
+    np.testing.assert_array_equal(again.predict(clean), model.predict(clean))
 
 
 def test_the_code_on_the_page_runs_as_it_is_shown(tmp_path):

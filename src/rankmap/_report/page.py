@@ -23,7 +23,7 @@ from rankmap._report import charts, tiles, verdict
 from rankmap._report.bands import profile
 from rankmap._report.crops import crop
 from rankmap._report.gallery import gallery, modes
-from rankmap._report.recipe import recipe
+from rankmap._report.recipe import KINDS, recipe
 from rankmap._report.tasks import TUNING_SAMPLES
 from rankmap._report.trial import AnySizeTrial, RankedTrial, Trial, run_trials
 from rankmap._report.trust import trust
@@ -107,6 +107,7 @@ def write_report(
             .render(
                 content,
                 model=pairs.model,
+                name=KINDS[pairs.model.kind][1],
                 version=rankmap.__version__,
                 titles=verdict.TITLES,
                 sources=sources or {},

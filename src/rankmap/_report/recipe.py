@@ -7,17 +7,19 @@ import re
 from typing import Any
 
 from rankmap._models import LowRankMap
+from rankmap._models.metadata import PAIRED
 from rankmap._models.protocol import Model
 
-ESTIMATORS = {
-    "autoencoder": "Autoencoder",
-    "denoiser": "Denoiser",
-    "forward": "ForwardMap",
-    "inverse": "InverseMap",
-    "local": "LocalMap",
-    "regression": "ReducedRankRegression",
-    "operator": "OperatorSVD",
+KINDS = {
+    "autoencoder": ("Autoencoder", "Autoencoder"),
+    "denoiser": ("Denoiser", "Denoiser"),
+    "forward": ("ForwardMap", "Forward map"),
+    "inverse": ("InverseMap", "Inverse map"),
+    "local": ("LocalMap", "Local map"),
+    "regression": ("ReducedRankRegression", "Reduced-rank regression"),
+    "operator": ("OperatorSVD", "Learned operator"),
 }
+"""The estimator of each kind of map, and its name in words."""
 _UNRECORDED = re.compile(r"(\w+)=<([^<>]*)>")
 _SPLITTERS = (
     r"(Repeated|Stratified|Group)*(KFold|ShuffleSplit)|TimeSeriesSplit|Leave(One|P)(Groups?)?Out"
@@ -27,11 +29,10 @@ _ARGUMENTS = {"sample_weight": "the weight of each sample", "groups": "the group
 
 def recipe(model: Model) -> str:
     """Return Python that fits the same map. Comments name the variables that it needs."""
-    parameters, arguments = model.parameters, _fit_arguments(model)
-    is_paired = not {"noise", "operator"} & {
-        name for name, v in parameters.items() if v is not None
-    }
-    is_paired = is_paired and model.kind != "autoencoder"
+    if isinstance(model, LowRankMap):
+        is_paired, arguments = model.kind in PAIRED, model._metadata.arguments
+    else:
+        is_paired, arguments = not model.can_simulate, ()
     needs = {"X": "the training inputs", "y": "their targets"}
     needs = needs if is_paired else {"X": "the training samples"}
     if "moments" in arguments:
@@ -40,22 +41,18 @@ def recipe(model: Model) -> str:
     needs |= {name: text for name, text in _ARGUMENTS.items() if name in arguments}
 
     imports: dict[str, set[str]] = {}
-    settings = [f"    {_setting(*each, needs, imports)}," for each in parameters.items()]
+    settings = [f"    {_setting(*each, needs, imports)}," for each in model.parameters.items()]
     return "\n".join(
         [
             *(f"# {name}: {text}" for name, text in needs.items()),
             "import rankmap",
             *(f"from {home} import {', '.join(sorted(names))}" for home, names in imports.items()),
             "",
-            f"model = rankmap.{ESTIMATORS[model.kind]}(",
+            f"model = rankmap.{KINDS[model.kind][0]}(",
             *settings,
             f").fit({', '.join(passed)})",
         ]
     )
-
-
-def _fit_arguments(model: Model) -> tuple[str, ...]:
-    return getattr(model._metadata, "arguments", ()) if isinstance(model, LowRankMap) else ()
 
 
 def _setting(name: str, value: Any, needs: dict[str, str], imports: dict[str, set[str]]) -> str:

@@ -38,7 +38,7 @@ def test_both_demos_need_only_the_required_libraries(shell):
     observed, wiener, restored = map(float, re.findall(r"([\d.]+) dB", printed))
     assert restored > wiener + 1 > observed + 2
     relative = float(re.search(r"Relative error +(\S+)", printed)[1])
-    assert relative < 0.13
+    assert relative < 0.1
     page = Path("rankmap-demo/tomography.html").read_text("utf-8")
     assert float(re.search(r">([\d.]+)%</td>", page)[1]) == pytest.approx(100 * relative, abs=0.1)
     for name, kind in {"deblur": "local", "tomography": "operator"}.items():

@@ -127,7 +127,7 @@ def test_advice_works_when_followed(shell, pairs, images, command):
 
 
 def test_names_of_files_are_not_taken_for_python():
-    message = "cannot read runs/rank=5/noise=0.1.npy, noise=2.npy or blur:noise=3"
+    message = "cannot read runs/rank=5/noise=0.1.npy, sample_weight.npy or blur:noise=3"
     assert for_the_shell(message) == message
 
 

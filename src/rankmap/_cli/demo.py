@@ -23,7 +23,7 @@ from rankmap._models import LearnedOperator, fitting
 from rankmap._models.local_fit import fit_local
 from rankmap._models.protocol import Model
 from rankmap._report import write_report
-from rankmap.operators import GaussianBlur, Radon
+from rankmap.operators import GaussianBlur, Operator, Radon
 
 _BLUR_NOISE = 0.05
 _SINOGRAM_NOISE = 0.01
@@ -37,6 +37,8 @@ class Outcome(NamedTuple):
     """The model's test inputs and targets, so that the report shows the error that is printed."""
     rows: list[tuple[str, str]]
     draw: Callable[[Path], None]
+    operator: Operator | None = None
+    """What the model was not told, for the report's back-projection."""
 
 
 def run_demo(name: str, source: str | None, folder: Path) -> None:
@@ -59,7 +61,13 @@ def run_demo(name: str, source: str | None, folder: Path) -> None:
         outcome.draw(scratch / picture)
         outcome.model.save(scratch / model)
         sources = {"Model": model, "Test data": Path(outcome.source).name}
-        write_report(scratch / page, outcome.model, *outcome.held_out, sources=sources)
+        write_report(
+            scratch / page,
+            outcome.model,
+            *outcome.held_out,
+            sources=sources,
+            operator=outcome.operator,
+        )
     print()
     print_rows(
         [
@@ -140,7 +148,7 @@ def _tomography(images: Images, rng: np.random.Generator) -> Outcome:
         times,
     ]
     draw = partial(_gallery, images.test, observed, restored)
-    return Outcome(model, images.source, (images.test, observed), rows, draw)
+    return Outcome(model, images.source, (images.test, observed), rows, draw, radon)
 
 
 def _sizes(images: Images) -> tuple[str, str]:

@@ -20,8 +20,8 @@ class Images(NamedTuple):
 
 
 def phantoms() -> Images:
-    images = random_phantoms(900, (32, 32), seed=0)
-    train, test = np.split(images / images.max(), [700])
+    images = random_phantoms(3200, (32, 32), seed=0)
+    train, test = np.split(images / images.max(), [-200])
     return Images(train, test, "random ellipse phantoms")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 
 from rankmap._cli.cautions import warn_of_units
@@ -73,11 +74,12 @@ def _open_sides(
 ) -> tuple[Dataset, ...]:
     """Open inputs and their targets, or clean samples alone."""
     metadata, data = model._metadata, open_samples(test, reading)
+    matched = partial(in_space, reading=reading, fitted_in_matlab="matlab" in metadata.arguments)
     if targets is None and not _holds_both_sides(model, data):
-        return (in_space(metadata.samples, data, reading) if model.can_simulate else data,)
+        return (matched(metadata.samples, data) if model.can_simulate else data,)
     answers = data if targets is None else open_samples(targets, reading)
-    inputs = in_space(metadata.inputs, data, reading, metadata.samples)
-    return pair(inputs, in_space(metadata.outputs, answers, reading))
+    inputs = matched(metadata.inputs, data, observed=metadata.samples)
+    return pair(inputs, matched(metadata.outputs, answers))
 
 
 def _open_any_size(

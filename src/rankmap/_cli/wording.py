@@ -5,17 +5,25 @@ from __future__ import annotations
 import re
 
 _OPTIONS = "alpha|channels|cv|experts|missing|noise|patch|rank|scale|shrinkage|stages"
-_ARGUMENT = re.compile(rf'(?<![\w/\\:,.-])({_OPTIONS})=("\w+"|True|False|\d+(?:\.\d+)?)(?!\w|\.\w)')
 _VALUES = {"True": "yes", "False": "no"}
 _PHRASES = {
     "affine=False": "--no-affine",
-    "degrees=True": "degrees=yes",
+    "data_weights": "--data-weights",
     "degrees=False": "degrees=no",
-    "samples_last=True": "--samples-last",
-    "Moments(mean, covariance)": "a file from 'rankmap stats' of noise alone",
-    "rankmap.LocalMap": "'rankmap fit local'",
+    "degrees=True": "degrees=yes",
+    "image_weights": "--image-weights",
     "LocalMap": "'rankmap fit local'",
+    "Moments(mean, covariance)": "a file from 'rankmap stats' of noise alone",
+    "operators.Mask": "--operator mask:keep=FILE",
+    "rankmap.LocalMap": "'rankmap fit local'",
+    "sample_weight": "--sample-weight",
+    "samples_last=True": "--samples-last",
 }
+_ARGUMENT = rf'({_OPTIONS})=("\w+"|True|False|\d+(?:\.\d+)?)'
+# What is part of a path, of a short form or of a quoted name stays as it is.
+_PYTHON = re.compile(
+    rf"(?<![\w/\\:,.'-])(?:{_ARGUMENT}|{'|'.join(map(re.escape, _PHRASES))})(?![\w/\\]|\.\w)"
+)
 
 
 def for_the_shell(message: str) -> str:
@@ -24,11 +32,11 @@ def for_the_shell(message: str) -> str:
     >>> for_the_shell('Pass missing="fill", or scale=False.')
     'Pass --missing fill, or --scale no.'
     """
-    for python, shell in _PHRASES.items():
-        message = message.replace(python, shell)
-    return _ARGUMENT.sub(_as_option, message)
+    return _PYTHON.sub(_as_option, message)
 
 
 def _as_option(found: re.Match[str]) -> str:
+    if found[1] is None:
+        return _PHRASES[found[0]]
     value = found[2].strip('"')
     return f"--{found[1]} {_VALUES.get(value, value)}"

@@ -104,13 +104,3 @@ def one_or_more(value: Any, check: Callable[[Any], Any]) -> Any:
 def as_recorded(given: Any, settings: tuple[Any, ...], shape: Shape) -> Any:
     """Return a setting as given, unless a model file would read that as other than ``settings``."""
     return given if settings == per_axis(given, shape, "") and len(shape) <= 3 else settings
-
-
-def format_size(shape: Shape) -> str:
-    """Return the number of values in a sample, with its shape if that says more.
-
-    >>> format_size((32, 32))
-    '1024 (32×32)'
-    """
-    size = str(np.prod(shape, dtype=int))
-    return f"{size} ({'×'.join(map(str, shape))})" if len(shape) > 1 else size

@@ -15,7 +15,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse.linalg import LinearOperator
 
 from rankmap._data.memory import require_memory
-from rankmap.operators._arguments import Shape, as_shape, format_size, spatial_axes, working_dtype
+from rankmap._data.shapes import format_size
+from rankmap.operators._arguments import Shape, as_shape, spatial_axes, working_dtype
 
 # Blocks of this many values stay in cache from one step of an operator to the next.
 _BLOCK_VALUES = 2**15

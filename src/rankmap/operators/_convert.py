@@ -9,7 +9,8 @@ from typing import Any
 from scipy import sparse
 
 from rankmap._data.arrays import is_on_device, to_numpy
-from rankmap.operators._arguments import Shape, as_shape, format_size
+from rankmap._data.shapes import format_size
+from rankmap.operators._arguments import Shape, as_shape
 from rankmap.operators._base import AnyShape, Operator, Reshaped, same_layout
 from rankmap.operators._black_box import Foreign, Function
 from rankmap.operators._matrix import Matrix

@@ -10,6 +10,7 @@ nav:
   - Guide:
       - choosing.md
       - learning-an-operator.md
+      - frames.md
       - defaults.md
       - large-data.md
       - command-line.md

@@ -90,8 +90,10 @@ def test_files_keep_shapes_names_and_small_singular_values(rng, tmp_path):
 def test_tables_are_merged_by_the_names_of_their_columns(rng):
     table = pd.DataFrame(rng.normal(size=(20, 3)), columns=["a", "b", "c"])
     first = Moments.from_samples(table[:10])
-    merged = first + Moments.from_samples(table.iloc[10:, ::-1])
-    assert_close(merged.covariance, np.cov(table.T, ddof=0))
+    named, unnamed = Moments.from_samples(table[:4]), Moments.from_samples(table.values[4:10])
+    for part in first, named + unnamed, unnamed + named:
+        merged = part + Moments.from_samples(table.iloc[10:, ::-1])
+        assert_close(merged.covariance, np.cov(table.T, ddof=0))
     for other in table[["a", "b"]], table.assign(d=1.0), table.rename(columns={"a": "d"}):
         with pytest.raises(ValueError, match="column"):
             first + Moments.from_samples(other)

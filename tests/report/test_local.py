@@ -103,7 +103,7 @@ def test_crops_are_at_full_resolution_where_the_page_says(denoiser, page):
 
 
 def test_the_page_stays_small_for_colour_noise_and_says_that_it_is_unusual(page, rng):
-    model = rankmap.LocalMap(noise=10, **QUICK).fit([scene(100, 100, 3)])
+    model = rankmap.LocalMap(noise=10, **QUICK).fit([scene(200, 200, 3)])
     X, y, other = rng.integers(0, 256, (3, 8, 230, 230, 3), np.uint8)
     X[[1, 3]] = 255 - y[[1, 3]]
     verdict = rankmap.report(model, X, y, compare=other, path=page)

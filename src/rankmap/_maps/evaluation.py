@@ -89,7 +89,7 @@ class Simulation(NamedTuple):
 class Sums(NamedTuple):
     """Sums over weighted samples. All but the first two have an entry for each column."""
 
-    count: float
+    weight: float
     by_rank: Array
     known: Array
     misses: Array
@@ -181,7 +181,7 @@ class Evaluator:
 
     def evaluation(self, sums: Sums) -> Evaluation:
         """Return the errors of one sample, with its gaps counted like its known values."""
-        if not sums.count:
+        if not sums.weight:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
         weights = np.ones(len(sums.known)) if self.weights is None else self.weights
         if not weights @ sums.known:
@@ -198,7 +198,7 @@ class Evaluator:
             mean(sums.unchanged) if self.comparable else None,
             mean(sums.about_own_mean),
             mean(sums.energy),
-            float(sums.count),
+            float(sums.weight),
             int(np.count_nonzero(sums.known)),
         )
 
@@ -218,7 +218,7 @@ class Evaluator:
         if simulation is None or simulation.noise is None:
             return result
         noise = simulation.noise
-        noise = noise if noise.gain is None else noise.at(sums.signal / sums.count)
+        noise = noise if noise.gain is None else noise.at(sums.signal / sums.weight)
         own, by_rank = simulation.noise_errors(noise)
         unchanged = result.unchanged_error
         if unchanged is not None:
@@ -240,7 +240,7 @@ class Evaluator:
             if simulation is None or simulation.noise is None or simulation.noise.gain is None:
                 return sums
             signal = np.average(np.fmax(inputs, 0), axis=0, weights=weights)
-            return sums._replace(signal=sums.count * signal)
+            return sums._replace(signal=sums.weight * signal)
 
         total = _NO_SAMPLES
         for block in batch.blocks(rows, max(256, _BLOCK_VALUES // batch.width)):
@@ -273,7 +273,7 @@ def evaluate_each(triples: Iterable[tuple[Array, Array, Array]], training_mean: 
             total = Sums.total([total, evaluator.sums(given, wanted, made)])
     # Each pixel was summed as a sample.
     result = replace(evaluator, comparable=comparable).evaluation(total)
-    pixels = total.count / count
+    pixels = total.weight / count
     errors = {
         name: value * pixels
         for name in ("error", "mean_error", "unchanged_error", "variance", "energy", "size")

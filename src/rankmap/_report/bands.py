@@ -40,7 +40,8 @@ def worst_bands(rms: Array) -> list[Band]:
     # A light smoothing keeps a ragged peak in one piece.
     kernel = np.ones(1 + 2 * (len(rms) // (2 * _POINTS_PER_SMOOTHING)))
     smooth = np.convolve(rms, kernel, "same") / np.convolve(np.ones(len(rms)), kernel, "same")
-    excess, free, bands = smooth - np.median(smooth), np.ones(len(rms), bool), []
+    excess, free = smooth - np.median(smooth), np.ones(len(rms), bool)
+    bands: list[Band] = []
     highest = excess.max()
     while len(bands) < _MOST_BANDS and free.any():
         peak = int(np.where(free, excess, -np.inf).argmax())

@@ -117,7 +117,7 @@ def write_report(
         )
         # A file name that is not valid Unicode must not cost the whole report.
         scratch.write_text(page, encoding="utf-8", errors="replace")
-    return content["verdict"]  # type: ignore[no-any-return]
+    return content["verdict"]
 
 
 def require_page(path: str | os.PathLike[str]) -> None:

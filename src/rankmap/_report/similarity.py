@@ -21,7 +21,7 @@ def ssim(outputs: Array, targets: Array, peak: float, axes: int) -> Array:
     unbiased = (size := math.prod(sides)) / max(size - 1, 1)
 
     def mean(values: Array) -> Array:
-        return uniform_filter(values, sides, axes=range(1, 1 + axes))[inner]
+        return uniform_filter(values, sides, axes=tuple(range(1, 1 + axes)))[inner]
 
     total, count = np.zeros(len(targets)), 0
     height = max(4 * _WINDOW, _STRIP_VALUES // targets[:, 0].size)

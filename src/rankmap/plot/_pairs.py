@@ -38,7 +38,7 @@ def as_model(model: Any) -> LowRankMap | AnySizeModel:
             f"model is of type {type(model).__name__}, but must be a fitted rankmap estimator or "
             "a map from rankmap.load."
         )
-    return fitted  # type: ignore[no-any-return]
+    return fitted
 
 
 def as_map(model: Any) -> LowRankMap:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import tifffile
 from numpy.testing import assert_allclose
@@ -78,6 +79,8 @@ def test_a_large_image_goes_in_strips(shell, rng, monkeypatch, suffix):
     shell(f"fit local clean.npy --axes 2 --noise 10 {QUICK} -o m")
     tifffile.imwrite("big.tif", image := noisy(rng, blobs(rng, (150, 130))), tile=(64, 64))
     monkeypatch.setattr("rankmap._local.tiles.TILE_VALUES", 5000)
+    np.save("colour.npy", np.zeros((20, 20, 3)))
+    assert "3 channels" in shell.error("apply m colour.npy -o out.npy")
     model = rankmap.load("m")
     assert len({where[0].start for where, *_ in model.tiles(image)}) > 1
     shell(f"apply m big.tif -o out.{suffix} --std bars.{suffix}")
@@ -85,6 +88,17 @@ def test_a_large_image_goes_in_strips(shell, rng, monkeypatch, suffix):
         ("out", "bars"), model.predict([image], return_std=True), strict=True
     ):
         assert_allclose(rankmap.read(f"{name}.{suffix}").squeeze(), expected[0], atol=1e-3)
+
+
+def test_signals_in_a_table_keep_their_names(shell, rng):
+    table = pd.DataFrame(blobs(rng, (9, 80)), [f"s{row}" for row in range(9)]).add_suffix("nm")
+    table.to_csv("spectra.csv")
+    shell(f"fit local spectra.csv --noise 10 {QUICK} -o m")
+    (table := table + rng.normal(0, 10, table.shape)).to_csv("noisy.csv")
+    shell("apply m noisy.csv -o out.csv")
+    out = pd.read_csv("out.csv", index_col=0)
+    assert (list(out.index), list(out)) == (list(table.index), list(table))
+    assert_allclose(out, rankmap.load("m").predict(table.to_numpy()), atol=1e-3)
 
 
 def test_z_stacks_with_photon_noise(shell, rng):
@@ -117,6 +131,7 @@ def test_mistakes_name_the_file_and_the_cure(shell, photographs, rng):
         ("fit local clean --noise auto -o new", "as in --noise 12"),
         ("fit local clean --noise poisson:gian=2 -o new", "Write poisson:gain=2,sigma=3"),
         ("fit local noisy clean --noise 1 -o new", "Leave out --noise"),
+        ("fit local clean --noise 1 --axes 2 -o new", "--axes is 2"),
         ("fit local m --noise 1 -o new", "samples themselves"),
         ("fit local gaps --noise 1 -o new", "b.tif holds nan"),
         ("fit denoiser clean --noise 10 -o new", "'rankmap fit local'"),

@@ -29,10 +29,19 @@ _BATCH_VALUES = 2**22
 
 
 def open_inputs(model: LocalModel, source: str, reading: Reading) -> Dataset:
-    axes = model.axes + bool(model.channels)
+    open_ = partial(open_images, source, samples_last=reading.samples_last)
     if model.operator is not None and model.operator.has_shape:
-        axes = len(model.operator.output_shape)
-    return open_images(source, axes=axes, samples_last=reading.samples_last)
+        return open_(axes=len(model.operator.output_shape))
+    data = open_(axes=model.axes + bool(model.channels))
+    shape = data.values.shapes[0]
+    # A colour image would pass for a stack of grey images, or a volume, that is 3 pixels wide.
+    is_thin = len(shape) == model.axes > 1 and shape[-1] in (3, 4)
+    if is_thin and not model.channels and model.parameters["channels"] is None:
+        raise ValueError(
+            f"{source} has {shape[-1]} channels, but the model was fitted without any. Convert it "
+            "to grey, or fit a map on colour images."
+        )
+    return data
 
 
 def apply_local(

@@ -40,8 +40,11 @@ def fit_and_save(
         )
 
     clean = _open(second or first, reading, axes)
-    observed_axes = len(clean.values.shapes[0]) if clean.values.lone else None
-    sides = (clean,) if second is None else pair(_open(first, reading, observed_axes, False), clean)
+    _require_one_reading(clean, axes)
+    sides: tuple[Dataset, ...] = (clean,)
+    if second is not None:
+        # An operator's observations may have other axes, so only a lone sample says how many.
+        sides = pair(_open(first, reading, axes if len(clean) == 1 else None), clean)
     warn_of_tiny_noise(given["noise"], clean)
     side = Side(Space(clean.values.shapes[0]), clean.path)
     if given["operator"] is not None:
@@ -60,16 +63,24 @@ def fit_and_save(
     print(f"Wrote {output} in {time.perf_counter() - start:.2f} s.")
 
 
-def _open(source: str, reading: Reading, axes: int | None, check: bool = True) -> Dataset:
+def _open(source: str, reading: Reading, axes: int | None) -> Dataset:
     if is_saved(source):
         raise ValueError(f"{source} is not data. A local map needs the samples themselves.")
-    data = open_images(source, axes=axes, samples_last=reading.samples_last)
-    if axes is not None or not check or data.sample_names or data.columns:
-        return data
-    stored = (len(data), *data.values.shapes[0])
+    return open_images(source, axes=axes, samples_last=reading.samples_last)
+
+
+def _require_one_reading(data: Dataset, axes: int | None) -> None:
+    """Refuse an array that could be one image or many signals, and ``--axes`` that cannot hold."""
+    shape = data.values.shapes[0]
+    if axes not in (None, len(shape)):
+        raise ValueError(
+            f"--axes is {axes}, but {data.source} holds samples of {describe(shape)}. Leave it out."
+        )
+    if axes is not None or data.sample_names or data.columns:
+        return
+    stored = (len(data), *shape)
     if spatial_axes(stored) == 2 and (len(stored) == 3 or 1 / 2 <= stored[0] / stored[1] <= 2):
         raise ValueError(
-            f"{source} holds {describe(stored)} values. If that is one image, add --axes "
-            f"{len(stored)}. If it is {len(data)} signals, add --axes {len(stored) - 1}."
+            f"{data.source} holds {describe(stored)} values. If that is one image, add --axes "
+            f"{len(stored)}. If it is {len(data)} signals, add --axes {len(shape)}."
         )
-    return data

@@ -76,7 +76,8 @@ def write_images(
         ]
         images = map(_grey_again, to_grey, images)
     shape = (len(shapes), *shapes[0]) if len(set(shapes)) == 1 else (len(shapes),)
-    output = Output(images, shape, np.dtype(dtype), None, like, like.samples_last, shapes=shapes)
+    names = like.columns if shapes[0] == samples.shapes[0] else None
+    output = Output(images, shape, np.dtype(dtype), names, like, like.samples_last, shapes=shapes)
     write_output(path, output)
 
 

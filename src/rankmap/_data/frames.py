@@ -17,7 +17,7 @@ from rankmap._data.space import Names, Space
 
 
 def is_frame(values: object) -> bool:
-    return hasattr(type(values), "columns")
+    return hasattr(type(values), "columns") and not hasattr(type(values), "to_frame")
 
 
 def is_pandas(values: object) -> bool:
@@ -79,6 +79,8 @@ def read(frame: Any, label: str, known: Space, *, learn: bool) -> tuple[AnyArray
     """
     names = column_names(frame)
     found = names or tuple(map(str, range(len(frame.columns))))
+    if names and (marks := known.marks) and None not in find(names, marks):
+        return _numbers(frame, positions(names, marks, label), marks, (), label), known
     if known.names and (names or set(known.names) <= set(found)):
         # The map's own outputs have a column for each level.
         is_encoded = bool(known.categories) and None not in find(found, known.names)
@@ -205,7 +207,9 @@ def like_frame(values: AnyArray, like: Any, names: Sequence[str]) -> Any:
 
         return dask.dataframe.from_dask_array(values, list(names), like.index)
     if is_pandas(rows := with_stored_index(like)):
-        frame = type(rows)(values, index=rows.index, columns=list(names), copy=False)
+        is_alike = len(names) == rows.shape[1] and column_names(rows) == tuple(names)
+        columns = rows.columns if is_alike else list(names)  # Its own need not be text.
+        frame = type(rows)(values, index=rows.index, columns=columns, copy=False)
         return frame if rows is like else type(like).from_pandas(frame)
     import narwhals.stable.v2 as nw
 

@@ -89,6 +89,11 @@ class Grid:
     def __hash__(self) -> int:
         return hash(tuple(self.sizes.items()))
 
+    @property
+    def marks(self) -> tuple[str, ...] | None:
+        coordinate = self.coords.get(*self.sizes) if len(self.sizes) == 1 else None
+        return None if coordinate is None else tuple(map(str, coordinate.values))
+
     def field(self, values: AnyArray, leading: tuple[str, ...] = ()) -> Any:
         """Return ``values`` as a DataArray, with the ``leading`` dimensions before the grid's."""
         try:
@@ -108,10 +113,14 @@ class Grid:
         are only made to run the same way.
         """
         if found.sizes.keys() != self.sizes.keys():
+            advice = (
+                "Join the dimensions that count samples into one, with xarray's stack."
+                if found.sizes.keys() > self.sizes.keys()
+                else "Rename the dimensions, or pass a plain array to match them by position."
+            )
             raise ValueError(
                 f"the samples of {label} have the dimensions {tuple(found.sizes)}, but those of "
-                f"the fit had {tuple(self.sizes)}. Rename the dimensions, or pass a plain array "
-                "to match them by position."
+                f"the fit had {tuple(self.sizes)}. {advice}"
             )
         picks = {dim: self._pick(found, dim, label, only_direction) for dim in self.sizes}
         for name, ours in self.coords.items():  # Such as the latitudes of a curved grid.

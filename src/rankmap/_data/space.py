@@ -30,7 +30,9 @@ class Space(NamedTuple):
     @classmethod
     def of_table(cls, columns: tuple[str, ...], categories: Categories, label: str = "X") -> Space:
         if empty := [column for column, levels in categories if not levels]:
-            raise ValueError(f"column {empty[0]!r} of {label} is an empty category. Drop it.")
+            raise ValueError(
+                f"column {empty[0]!r} of {label} is a category with no values. Give it some, or drop it."
+            )
         names = entry_names(columns, categories)
         return cls((len(names),), names, categories)
 
@@ -60,6 +62,11 @@ class Space(NamedTuple):
         if not self.categories:
             return self.names
         return tuple(dict.fromkeys(self.entry_columns or ()))
+
+    @property
+    def marks(self) -> Names:
+        """The coordinate of a field of one dimension, as text. It can stand for column names."""
+        return self.grid.marks if self.grid else None
 
     def field(self) -> Any:
         """Return a DataArray with one sample's coordinates and no data, or None if it has none."""

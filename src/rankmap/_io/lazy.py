@@ -15,7 +15,8 @@ import numpy as np
 
 from rankmap._data.arrays import Shape
 from rankmap._data.memory import require_memory
-from rankmap._io.errors import describe, reading
+from rankmap._data.shapes import describe
+from rankmap._io.errors import reading
 
 Region: TypeAlias = tuple[slice, ...]
 """A box in an array: for every axis, a slice with a start and a stop, within bounds."""

@@ -11,8 +11,9 @@ import numpy as np
 
 from rankmap._data.arrays import Shape
 from rankmap._data.memory import require_memory
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, describe
+from rankmap._io.errors import Refusal
 from rankmap._io.lazy import Region, whole
 
 KEY = "data"  # The name of the array, in formats that name them.

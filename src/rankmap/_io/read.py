@@ -7,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from rankmap._data.shapes import describe, some
 from rankmap._io import formats
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import describe, reading, some
+from rankmap._io.errors import reading
 from rankmap._io.formats import fields
 from rankmap._io.formats.folder import Listing
 from rankmap._io.lazy import LazyArray, SparseRows

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.memory import format_bytes
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, describe
+from rankmap._io.errors import Refusal
 from rankmap._io.lazy import SparseRows, require_room
 
 MATLAB_CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {

@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.arrays import Shape
+from rankmap._data.shapes import describe
 from rankmap._io import formats
 from rankmap._io.atomic import filling
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, describe, reading
+from rankmap._io.errors import Refusal, reading
 from rankmap._io.formats import pixels
 from rankmap._io.lazy import LazyArray, LazySamples, Region, extent, in_colour, require_room
 from rankmap._io.output import Output

@@ -13,8 +13,9 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from rankmap._data.arrays import Shape
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, describe
+from rankmap._io.errors import Refusal
 from rankmap._io.formats import pixels
 from rankmap._io.formats.arrays import forbid_key
 from rankmap._io.lazy import require_room

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.arrays import Shape
-from rankmap._io.errors import Refusal, describe
+from rankmap._data.shapes import describe
+from rankmap._io.errors import Refusal
 from rankmap._io.output import Output, cast
 
 SIDEWAYS = (5, 6, 7, 8)

@@ -13,8 +13,9 @@ import numpy as np
 import tifffile
 
 from rankmap._data.arrays import Shape
+from rankmap._data.shapes import describe
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, describe
+from rankmap._io.errors import Refusal
 from rankmap._io.formats import pixels, tiff_tiles
 from rankmap._io.formats.arrays import forbid_key, require_stored
 from rankmap._io.formats.packing import missing_at

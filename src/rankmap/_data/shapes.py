@@ -17,9 +17,9 @@ def same_space(first: Shape, second: Shape) -> bool:
     """
     if first == second:
         return True
-    if min(len(first), len(second)) <= 1:
-        return math.prod(first) == math.prod(second)
-    return [n for n in first if n != 1] == [n for n in second if n != 1]
+    first, second = (tuple(n for n in shape if n != 1) for shape in (first, second))
+    is_flat = 1 in (len(first), len(second))
+    return first == second or (is_flat and math.prod(first) == math.prod(second))
 
 
 def describe(shape: Shape) -> str:

@@ -31,7 +31,7 @@ class Space(NamedTuple):
     def of_table(cls, columns: tuple[str, ...], categories: Categories, label: str = "X") -> Space:
         if empty := [column for column, levels in categories if not levels]:
             raise ValueError(
-                f"column {empty[0]!r} of {label} is a category with no values. Give it some, or drop it."
+                f"column {empty[0]!r} of {label} is a category with no values. Drop it."
             )
         names = entry_names(columns, categories)
         return cls((len(names),), names, categories)

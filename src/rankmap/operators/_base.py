@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse.linalg import LinearOperator
 
 from rankmap._data.memory import require_memory
-from rankmap._data.shapes import format_size
+from rankmap._data.shapes import format_size, same_space
 from rankmap.operators._arguments import Shape, as_shape, spatial_axes, working_dtype
 
 # Blocks of this many values stay in cache from one step of an operator to the next.
@@ -204,7 +204,7 @@ class Composed(Operator):
             # A volume that has been shrunk to a few columns is still no colour image.
             channels = None if inner.input_shape[-1] == inner.output_shape[-1] else False
         outer = self.outer.for_shape(inner.output_shape, channels)
-        if not same_layout(inner.output_shape, outer.input_shape):
+        if not same_space(inner.output_shape, outer.input_shape):
             raise ValueError(
                 f"{outer!r} takes {format_size(outer.input_shape)} values per sample, but "
                 f"{inner!r} gives {format_size(inner.output_shape)}. In `outer @ inner`, "
@@ -284,12 +284,6 @@ class Reshaped(Operator):
 
     def _parameters(self) -> dict[str, Any]:
         return {"operator": self.operator, **super()._parameters()}
-
-
-def same_layout(first: Shape, second: Shape) -> bool:
-    """Return whether two shapes differ only by flattening, or by axes of length 1."""
-    first, second = (tuple(n for n in shape if n != 1) for shape in (first, second))
-    return first == second or (prod(first) == prod(second) and 1 in (len(first), len(second)))
 
 
 def _by_shape(built_for: Callable[[Shape], Callable[[Any], np.ndarray]], batch: Any) -> Any:

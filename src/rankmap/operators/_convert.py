@@ -9,9 +9,9 @@ from typing import Any
 from scipy import sparse
 
 from rankmap._data.arrays import is_on_device, to_numpy
-from rankmap._data.shapes import format_size
+from rankmap._data.shapes import format_size, same_space
 from rankmap.operators._arguments import Shape, as_shape
-from rankmap.operators._base import AnyShape, Operator, Reshaped, same_layout
+from rankmap.operators._base import AnyShape, Operator, Reshaped
 from rankmap.operators._black_box import Foreign, Function
 from rankmap.operators._matrix import Matrix
 
@@ -56,7 +56,7 @@ def as_operator(operator: Any, sample_shape: Sequence[int]) -> Operator:
 
 
 def _check_layout(taken: Shape, given: Shape, shape_is_optional: bool = False) -> None:
-    if not same_layout(taken, given):
+    if not same_space(taken, given):
         takes = format_size(taken) if prod(taken) == prod(given) else prod(taken)
         raise ValueError(
             f"operator takes {takes} values per sample, but the samples have "

@@ -23,7 +23,15 @@ from rankmap._io.errors import Refusal
 from rankmap._io.output import Output
 from rankmap._io.tables.clues import LABEL_NAME
 from rankmap._io.tables.columns import Table, to_dataset
-from rankmap._io.tables.numbers import MISSING, decimal_mark, is_number, is_word, matches
+from rankmap._io.tables.numbers import (
+    MISSING,
+    decimal_mark,
+    is_missing,
+    is_number,
+    is_word,
+    matches,
+    stripped,
+)
 from rankmap._io.tables.options import MARKS, Options, among, doubt, parse
 from rankmap._io.tables.rows import Row, to_table
 from rankmap._io.tables.sheet import lay_out
@@ -38,8 +46,8 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
     try:
         options = replace(options, sep=options.sep or _separator(text, options))
         rows = _rows(text, options)
-        head = [*islice(rows, 12)]
-        head += islice(rows, min(300, 5000 // max(1, *(len(cells) for _, cells in head))))
+        head = [*islice(rows, 8)]
+        head += islice(rows, min(200, 2000 // max([1, *(len(cells) for _, cells in head)])))
         if more := [*islice(rows, 1)]:
             with suppress(Refusal, pa.ArrowInvalid):
                 table, options = _parse_even(text, to_table(head, options), options)
@@ -78,10 +86,7 @@ def _rows(text: Any, options: Options) -> Iterator[Row]:
         lines = (line.expandtabs(1).strip(" \n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
     for cells in reader:
-        if any(
-            re.search(rf"[{sep}]-?\d.*\n", c)
-            for c in cells[-1 if reader.line_num == number else 0 :]
-        ):
+        if "\n" in (joined := "\0".join(cells)) and re.search(rf"[{sep}]-?\d[^\0]*\n", joined):
             raise Refusal(f"row {number} opens a quote that takes in other cells. Close it.")
         is_comment = sep == " " and cells and re.fullmatch(r"#\D*", cells[0])
         if number > 1 or not cells or not cells[0].lower().startswith("sep="):
@@ -91,8 +96,8 @@ def _rows(text: Any, options: Options) -> Iterator[Row]:
 
 def _separator(text: Any, options: Options) -> str:
     """Return the separator that Excel's first line declares, or that sets the numbers apart."""
-    lines = (line[:500].strip(" \n") for line in _lines(text, options))
-    if not (head := [*islice((line for line in lines if line and line[:2] != "# "), 500)]):
+    lines = (line[:300].strip(" \n") for line in _lines(text, options))
+    if not (head := [*islice((line for line in lines if line and line[:2] != "# "), 300)]):
         raise Refusal("it is empty. Save or export it again.")
     if "\0" in head[0]:
         raise UnicodeDecodeError("utf-8", b"\0", 0, 1, "not text")
@@ -102,16 +107,13 @@ def _separator(text: Any, options: Options) -> str:
     data = [line for line in head if re.search(r"(?i)\d|true|false", line)] or head
     late = data[max(0, min(len(data) // 2, len(data) - 3)) :][-20:]
 
-    def split(line: str, sep: str) -> list[str]:
-        return line.split() if sep == " " else [*map(str.strip, line.split(sep))]
-
     score, fits, named = {}, {}, {}
     for sep in "\t;|, ":
-        rows = [split(line, sep) for line in late]
+        rows = [_split(line, sep) for line in late]
         numbers = sum(is_number(cell) for row in rows if len(row) > 1 for cell in row)
         faults = [any(_RUN_TOGETHER.search(c) and not is_number(c) for c in row) for row in rows]
         score[sep], fits[sep] = numbers / (1 + np.mean(faults)), numbers and np.mean(faults) < 0.5
-        names = (split(line, sep) for line in head if not re.search(r"\d,\d", line))
+        names = (_split(line, sep) for line in head if not re.search(r"\d,\d", line))
         named[sep] = len(max(rows, key=len)) in (len(n) for n in names if all(map(is_word, n[1:])))
     sep = max("\t;|,", key=lambda sep: (score[sep], named[sep]))  # In a tie the first wins.
     if fits[" "] and (sep == "," or not score[sep]):  # Spaces also come within labels and numbers.
@@ -119,14 +121,20 @@ def _separator(text: Any, options: Options) -> str:
             commas, spaces = ("split at commas", "sep=comma"), ("at spaces", "sep=space")
             raise doubt("each row", commas, spaces, ("one cell", "sep=none"))
         sep = "," if score[","] and named[","] > named[" "] else " "
-    elif not score[sep]:
-        return MARKS["none"]
-    whole = [line for line in head if not any(map(is_word, split(line, sep)))]
+    return _unless_one_column(head, sep, options) if score[sep] else MARKS["none"]
+
+
+def _split(line: str, sep: str) -> list[str]:
+    return line.split() if sep == " " else [*map(str.strip, line.split(sep))]
+
+
+def _unless_one_column(head: list[str], sep: str, options: Options) -> str:
+    """Return ``sep``, unless it is the decimal comma or the grouping in a single column."""
+    whole = [line for line in head[:100] if not any(map(is_word, _split(line, sep)[:9]))]
     if any(map(is_word, whole)) or not any(sep in line for line in whole):
         return sep
-    # Each row is also one number, with a decimal comma or grouped thousands.
     title = "".join([line for line in head[: head.index(whole[0])] if line[0] != "#"][-1:])
-    has_names = bool(title) and len(split(title, sep)) > 1 and ", " not in title
+    has_names = bool(title) and len(_split(title, sep)) > 1 and ", " not in title
     has_zero = any(re.match(rf"-0,|-?(0|[1-9]\d*){sep}0\d", line) for line in whole)
     is_single = has_zero or any(sep not in line for line in whole[:-1])
     if options.decimal == sep or (is_single and not has_names):
@@ -139,28 +147,23 @@ def _separator(text: Any, options: Options) -> str:
 
 def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, Options]:
     """Have Arrow parse a file that goes on as ``top`` begins, which is ten times as fast."""
-    asked = top.places([*options.labels, *options.values])
+    width, labels = len(top.columns), top.places(options.labels)
     # Labels are kept as typed, and a header of numbers must be known if it comes again.
-    places = [
-        j
-        for j in range(len(top.columns))
-        if j not in asked and not LABEL_NAME.fullmatch(top.name(j))
-    ]
-    places = [
-        j for j in places if not top.names or (top.name(j) and (j or not is_number(top.name(j))))
-    ]
-    doubtful = ",." if options.sep == ";" else ","
-    mark = options.decimal or decimal_mark([top.columns[j] for j in places], doubtful)
+    labels |= {j for j in range(width) if LABEL_NAME.fullmatch(top.name(j))}
+    labels |= {0} if top.names and not is_word(top.name(0)) else set()
+    places = [j for j in range(width) if j not in labels]
+    mark = decimal_mark([top.columns[j] for j in places[:99]], options)
     plain = r"[-+]?(0|[1-9]\d*)" + (rf"([{mark}]\d*)?([eE][-+]?\d+)?" if mark else "")
-    cells = pa.chunked_array(top.columns)
-    is_plain: Any = (
-        matches(cells, f"{plain}|NA|(?i:nan)|").reshape(len(top.columns), -1).all(axis=1)
+    cells = pa.concat_arrays(top.columns)
+    is_plain, is_gap = (
+        matches(cells, plain).reshape(width, -1),
+        is_missing(cells).reshape(width, -1),
     )
-    is_plain &= matches(cells, ".+").reshape(len(top.columns), -1).any(axis=1)
-    types = dict.fromkeys(map(str, range(len(top.columns))), pa.string())
-    types |= {str(j): pa.float64() if mark else pa.int64() for j in places if is_plain[j]}
+    typed = {*np.flatnonzero((is_plain | is_gap).all(axis=1) & is_plain.any(axis=1))} - labels
+    number = pa.float64() if mark else pa.int64()
+    types = {str(j): number if j in typed else pa.string() for j in range(width)}
     end, start = text[-min(text.size, 1000) :].to_pybytes(), int(top.rows[0])
-    block_size = min(2**30, max(2**20, 2**12 * len(types)))
+    block_size = min(2**30, max(2**20, 2**12 * width))
     parsed = arrow_csv.read_csv(
         pa.BufferReader(text[: text.size - len(end) + len(end.rstrip(b"\r\n"))]),
         arrow_csv.ReadOptions(skip_rows=start - 1, column_names=[*types], block_size=block_size),
@@ -171,17 +174,14 @@ def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, 
             column_types=types, null_values=MISSING[options.sep == " " :], decimal_point=mark or "."
         ),
     )
-    columns = [
-        c if c.type != "string" else pc.utf8_trim_whitespace(c.combine_chunks())
-        for c in parsed.columns
-    ]
+    columns = [c if c.type == number else stripped(c) for c in parsed.columns]
     # Comments, a header met again, quotes that Arrow takes otherwise, and rows with no number.
-    odd = r'[#"].*|(?s).*[\r\n].*' + "|" * (options.sep == " ")
-    odd += f"|{re.escape(top.name(0))}" * bool(top.name(0))
-    gaps = [cells.is_null() for cells in columns if cells.type != "string"]
-    is_odd = any(matches(cells, odd).any() for cells in columns if cells.type == "string")
+    odd = ['[#"].*', "(?s).*[\r\n].*", re.escape(top.name(0) or "#")]
+    odd += [""] if options.sep == " " else []
+    gaps = [cells.is_null() for cells in columns[:99] if cells.type == number]
+    is_odd = any(matches(c, "|".join(odd)).any() for c in columns if c.type != number)
     is_odd |= max([*top.passed, *(span.stop - 1 for span in options.skip), 0]) > start
-    if is_odd or not gaps or pc.any(reduce(pc.and_, gaps[:20])).as_py():
+    if is_odd or not gaps or pc.any(reduce(pc.and_, gaps)).as_py():
         return None, options
     table = replace(top, columns=columns, rows=start + np.arange(len(parsed)))
     return table, replace(options, decimal=mark)
@@ -189,6 +189,8 @@ def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, 
 
 def _unescaped(cells: Any) -> tuple[str, ...]:
     """Undo `_as_text`."""
+    if "'" not in "".join(cells):
+        return tuple(cells)
     return tuple(c[1:] if c[:1] == "'" and re.match(_FORMULA, c) else c for c in cells)
 
 

@@ -7,7 +7,6 @@ from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import parquet
 
 from rankmap._io.dataset import Dataset
@@ -16,7 +15,7 @@ from rankmap._io.formats import parquet_in
 from rankmap._io.lazy import require_room
 from rankmap._io.output import Output
 from rankmap._io.tables.columns import Table, to_dataset
-from rankmap._io.tables.numbers import matches
+from rankmap._io.tables.numbers import matches, stripped
 from rankmap._io.tables.options import parse
 from rankmap._io.tables.sheet import lay_out
 
@@ -82,7 +81,7 @@ def _simple(field: Any, cells: Any) -> tuple[Any, bool]:
     if types.is_nested(kind) and not is_extension:
         raise Refusal(f"column {field.name!r} holds {kind}. Give each number a column of its own.")
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
-        text = pc.utf8_trim_whitespace(cells.cast(pa.string()).fill_null("").combine_chunks())
+        text = stripped(cells.cast(pa.string()).fill_null(""))
         return text, not matches(text, r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?").any()
     # Dates, periods, durations and the rest, spelled as pandas writes them in a CSV file.
     series = cells.to_pandas()

@@ -68,10 +68,13 @@ def chance_of_total(columns: Sequence[np.ndarray], row: int, is_sum: bool, rtol:
     """
     chance = 1.0
     for column in columns:
-        value, above = float(column[row]), column[:row][np.isfinite(column[:row])].astype(float)
+        value, above = float(column[row]), np.asarray(column[:row], float)
+        above = above if np.isfinite(above.sum()) else above[np.isfinite(above)]
         if np.isfinite(value) and above.size:
             exact, terms = (above.sum(), above.size) if is_sum else (above.mean(), 1)
-            is_beyond = abs(value) > 1.5 * abs(above).max()  # As sums are, and few samples.
+            is_beyond = abs(value) > 1.5 * max(
+                above.max(), -above.min()
+            )  # As sums are, and few samples.
             slack = (_last_place(above[:50]) * terms**0.5 + _last_place(value)) / 2
             if abs(value - exact) > max(slack, abs(exact) * max(rtol, is_beyond / 200)):
                 return np.inf

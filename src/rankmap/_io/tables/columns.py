@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, some
 from rankmap._io.tables import clues
-from rankmap._io.tables.numbers import MISSING, TYPED_MARK, decimal_mark, matches, to_numbers
+from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_missing, matches, to_numbers
 from rankmap._io.tables.options import Options, among, doubt
 
 
@@ -58,7 +58,7 @@ def to_dataset(table: Table, options: Options, samples_last: bool, dtype: Any = 
     corner = next((j for j in columns if table.name(j)), 0)
     named = {j for j in free if j < corner or clues.LABEL_NAME.fullmatch(table.name(j))} - wanted
     text = [columns[j] for j in free if j not in named and columns[j].type == "string"]
-    mark = options.decimal or decimal_mark(text, ",." if options.sep == ";" else ",") or "."
+    mark = decimal_mark(text, options) or "."
     numbers = {j: to_numbers(columns[j], mark) for j in free}
     count = _count_before_totals(table, [numbers[j] for j in free if j not in named], options)
     values = {}
@@ -108,7 +108,7 @@ def _is_label(table: Table, j: int, x: np.ndarray, is_named_so: bool) -> bool:
         is_code = not (known % 1).any() or 2 * known.size < len(x)
         return is_code or not name or bool(clues.TIME_NAME.fullmatch(name))
     if not known.size:
-        words = cells.filter(pc.invert(pc.is_in(cells, pa.array([*MISSING, None]))))[:1000]
+        words = cells.filter(~is_missing(cells)).drop_null()[:1000]
         is_quantity = matches(words, clues.QUANTITY) & ~matches(words, r"\d+\.\d\d?\.\d+")
         return 2 * is_quantity.sum() < len(words)
     # Codes such as 007 are all of one length; a lone 07 among numbers is a number.
@@ -127,8 +127,7 @@ def _checked(table: Table, j: int, x: np.ndarray, mark: str) -> np.ndarray:
             "the column, or check that row for a stray separator or a decimal comma."
         )
     if is_bad.any():
-        is_text = cells.type == "string"
-        is_bad &= ~np.asarray(pc.is_in(cells[: len(x)], pa.array(MISSING)) if is_text else x != x)
+        is_bad &= ~(is_missing(cells[: len(x)]) if cells.type == "string" else np.isnan(x))
     if not is_bad.any():
         return x
     cell, row = cells[int(is_bad.argmax())].as_py(), table.rows[is_bad.argmax()]

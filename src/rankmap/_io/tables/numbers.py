@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rankmap._io.tables.options import doubt
+from rankmap._io.tables.options import Options, doubt
 
 MISSING = ["", "-", "--", "---", "–", "—", "?", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>"]
 MISSING += ["NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "none"]
@@ -37,12 +37,26 @@ def matches(cells: Any, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(cells, f"^({pattern})$").fill_null(False))
 
 
-def decimal_mark(columns: Sequence[Any], doubtful: str) -> str | None:
-    """Return the decimal mark in text, if any. Those in ``doubtful`` may group thousands."""
+def is_missing(cells: Any) -> np.ndarray:
+    return np.asarray(pc.is_in(cells, pa.array(MISSING)))
+
+
+def stripped(cells: Any) -> Any:
+    return pc.utf8_trim_whitespace(cells.combine_chunks())
+
+
+def decimal_mark(columns: Sequence[Any], options: Options | None) -> str | None:
+    """Return the decimal mark in columns of text, if any. With ``options``, refuse a doubt."""
+    if options and options.decimal:
+        return options.decimal
     cells, shape = pa.chunked_array(columns, pa.string()), (len(columns) or 1, -1)
+    cells = cells.cast(pa.large_string()).combine_chunks()
+    doubtful = "" if options is None else ",." if options.sep == ";" else ","
+    if "." not in doubtful and not _holds(cells, ",").any():
+        return "." if _holds(cells, ".").any() else None
     valid = {mark: matches(cells, _NUMBER[mark]).reshape(shape) for mark in ".,"}
     either = valid["."] & valid[","]
-    unclear = {mark: either & matches(cells, f".*[{mark}].*").reshape(shape) for mark in ".,"}
+    unclear = {mark: either & _holds(cells, mark).reshape(shape) for mark in ".,"}
     clear = {mark: (valid[mark] & ~either).sum(axis=1) for mark in ".,"}
     # A stray 7,5 in a column of 1.234 and 2.345 is a bad cell, and no clue.
     votes = {m: clear[m][clear[m] >= unclear[_OTHER[m]].sum(axis=1)].sum() for m in ".,"}
@@ -54,6 +68,10 @@ def decimal_mark(columns: Sequence[Any], doubtful: str) -> str | None:
         subject = f"the '{mark}' in {cells[int(unclear[mark].argmax())]}"
         raise doubt(subject, *zip(["a decimal mark", "between thousands"], options, strict=True))
     return "." if unclear["."].any() else None
+
+
+def _holds(cells: Any, mark: str) -> np.ndarray:
+    return np.asarray(pc.match_substring(cells, mark).fill_null(False))
 
 
 def to_numbers(cells: Any, mark: str) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -22,23 +23,21 @@ class _Pattern:
     """What a table's samples look like: like the rows that hold most of the first numbers."""
 
     def __init__(self, rows: list[Row]) -> None:
-        alike, budget = defaultdict(list), 5000
+        alike, budget = defaultdict(list), 3000
         for _, cells in rows[:1000]:
             alike[len(cells), sum(map(is_number, cells))].append(cells)
-            if (budget := budget - min(len(cells), 600)) < 0 and any(n for _, n in alike):
+            if (budget := budget - min(len(cells), 500)) < 0 and any(n for _, n in alike):
                 break
         self.width, numbers = max(alike, key=lambda k: k[1] * len(alike[k]) ** 2, default=(0, 0))
         if not numbers:
             raise Refusal("it has no rows of numbers. Save the values as plain numbers.")
-        self.samples = alike[self.width, numbers][-50:]
-        self.samples = self.samples[len(self.samples) // 2 :]
-        votes = [
-            sum(is_number(c) - is_word(c) for c in cs) for cs in zip(*self.samples, strict=True)
-        ]
+        like = alike[self.width, numbers][-20:]
+        self.samples = like[len(like) // 2 :]
+        self.series = form(_text(like[-1][0]))
         # The places where numbers belong.
         self.numeric = [
-            j for j, cell in enumerate(self.samples[-1]) if votes[j] > 0 or is_number(cell)
-        ]
+            j for j, cs in enumerate(zip(*self.samples, strict=True)) if _is_numeric(cs)
+        ] or [0]
 
     def count(self, cells: list[Any]) -> tuple[int, int]:
         """Return how many numbers, and how many words, a row has where numbers belong."""
@@ -52,9 +51,7 @@ class _Pattern:
 
     def is_next(self, cells: list[Any]) -> bool:
         """Return whether a row's label is numbered as those of the samples are."""
-        return (
-            "0" in (series := form(_text(self.samples[-1][0]))) and form(_text(cells[0])) == series
-        )
+        return "0" in self.series and form(_text(cells[0])) == self.series
 
     def fits(self, cells: list[Any]) -> bool:
         """Return whether a row is meant as a sample, be it with gaps or bad cells."""
@@ -64,8 +61,8 @@ class _Pattern:
         there = (cells[j] for j in self.numeric if j < len(cells))
         if any(is_number(cell) or re.fullmatch(ERROR, cell) for cell in there):
             return True
-        is_note = " " in first and " " not in _text(self.samples[-1][0]) and not any(cells[1:])
-        return is_whole and not is_note and not self.count(cells)[1]
+        is_note = " " in first and " " not in self.series and not any(cells[1:])
+        return is_whole and not is_note and (self.is_next(cells) or not self.count(cells)[1])
 
     def names(self, cells: list[Any], options: Options) -> list[str] | None:
         """Return a row as column names, if it has one for each column of numbers."""
@@ -87,9 +84,7 @@ class _Pattern:
         marks = [_UNIT.fullmatch(_text(cell)) for cell in cells]
         is_unlabelled = self.numeric[0] == 0 or marks[0] or not cells[0]
         numbers, words = self.count(cells)
-        is_bracketed = words and all(
-            marks[j] or not cells[j] for j in self.numeric[: len(cells)] if j < len(cells)
-        )
+        is_bracketed = words and all(marks[j] for j in self.numeric if any(cells[j : j + 1]))
         return not numbers and any(marks) and bool(is_unlabelled or is_bracketed)
 
 
@@ -115,7 +110,14 @@ def to_table(rows: list[Row], options: Options) -> Table:
     while not names and start < stop - 1 and (not fit[start] or pattern.is_setting(rows[start][1])):
         start += 1
     above, body, below = rows[: start if header is None else header], rows[start:stop], rows[stop:]
-    if sum(_is_numeric(cells) for _, cells in above) > 1:
+    if (
+        sum(
+            _is_numeric(cells, 2)
+            for _, cells in above
+            if options.sep != " " or not is_word(cells[0])
+        )
+        > 1
+    ):
         raise _interrupted(rows[len(above)], rows[len(above)])
     if not all(fit[start:stop]):
         odd = fit.index(False, start)
@@ -141,11 +143,8 @@ def _show(row: Row) -> str:
 
 def _is_comment(cells: list[Any]) -> bool:
     """Return whether a row starts with #, other than as a label, a name or an error does."""
-    if (
-        not isinstance(first := cells[0], str)
-        or first[:1] != "#"
-        or re.match(f"{ERROR}|#N/A", first)
-    ):
+    first = cells[0]
+    if type(first) is float or first[:1] != "#" or re.match(f"{ERROR}|#N/A", first):
         return False
     return first[1:2] in (" ", "#") or not any(map(bool if first == "#" else is_number, cells[1:]))
 
@@ -157,8 +156,9 @@ def _repeats(cells: list[Any], names: list[str] | None) -> bool:
     return is_word(names[0]) or [*map(_text, cells)] == names
 
 
-def _is_numeric(cells: list[Any]) -> bool:
-    return sum(map(is_number, cells)) > max(1, sum(map(is_word, cells)))
+def _is_numeric(cells: Sequence[Any], least: int = 1) -> bool:
+    numbers = sum(map(is_number, cells))
+    return numbers >= least and (2 * numbers > len(cells) or numbers >= sum(map(is_word, cells)))
 
 
 def _is_footer(rows: list[Row], last: Row, pattern: _Pattern) -> bool:
@@ -230,7 +230,7 @@ def _is_header(rows: list[Row], pattern: _Pattern) -> bool:
         return True
     places = [j for j in pattern.numeric if j < len(first) and is_number(first[j])]
     text = pa.array([_text(cells[j]) for cells in [first, *below] for j in places], pa.string())
-    mark = decimal_mark([text[len(places) :]], "") or "."
+    mark = decimal_mark([text[len(places) :]], None) or "."
     line, rest = np.split(to_numbers(text, mark), [len(places)])
     if np.isnan(line).any():  # Names may keep their points in a table of decimal commas.
         line = to_numbers(text[: len(places)], "," if mark == "." else ".")

@@ -134,8 +134,10 @@ def _unless_one_column(head: list[str], sep: str, options: Options) -> str:
     if any(map(is_word, whole)) or not any(sep in line for line in whole):
         return sep
     title = "".join([line for line in head[: head.index(whole[0])] if line[0] != "#"][-1:])
-    has_names = bool(title) and len(_split(title, sep)) > 1 and ", " not in title
-    has_zero = any(re.match(rf"-0,|-?(0|[1-9]\d*){sep}0\d", line) for line in whole)
+    has_names = (
+        bool(title) and len(_split(title, sep)) > 1 and not re.search(r", |[(\[][^)\]]*,", title)
+    )
+    has_zero = any(re.match(rf"-0,|-?(0|[1-9]\d*){sep}(0\d|\d\d+[eE])", line) for line in whole)
     is_single = has_zero or any(sep not in line for line in whole[:-1])
     if options.decimal == sep or (is_single and not has_names):
         return MARKS["none"]

@@ -15,7 +15,9 @@ AXIS_NAME = (
     r"(?i)(wave ?(length|number)|lambda|frequency|energy|time|channel|raman shift|nm|ppm|m/z)s?"
     r"([ _]?[(\[/].*|[ _](nm|cm-1|hz|ev|s|ms))?"
 )
-SUMMARY = r"(?i:(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median)[.:]?"
+SUMMARY = (
+    r"(?i:(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|stdev)[.:]?"
+)
 ERROR = r"#[A-Z/0_]+[!?]"
 # What would pass for text: 5%, $3, <0.1, 12 kg, 1.5mm, EUR 3.50, 1+2j, 3 ± 1, #DIV/0!, inf.
 QUANTITY = (
@@ -54,9 +56,12 @@ def is_axis(line: np.ndarray, rest: np.ndarray) -> bool | None:
     is_round = not (line % 1).any() and (known % np.gcd.reduce(line.astype(int)) != 0).mean() > 0.5
     if is_even and is_round and count > 3 and are_sorted.mean() < 0.5 and (known % 1).any():
         return True
-    is_count = (line == np.arange(count)).all() and (count > 1 or (known % 1).any())
-    is_lone = are_sorted.mean() < 0.1 and (count > 7 or (count > 2 and is_round))
-    is_regular = is_even and (count > 3 or is_round or np.ptp(known) > 1000)
+    is_count = (line == np.arange(count)).all() and (
+        (known % 1).any() or (count > 1 and known.max() > 1)
+    )
+    is_tight = 4 * np.ptp(line) < np.fmin.reduce(np.fmax.reduce(rest.T) - np.fmin.reduce(rest.T))
+    is_lone = are_sorted.mean() < 0.1 and count > (2 if is_round else 3 if is_tight else 7)
+    is_regular = is_even and (count > 3 or is_round or np.ptp(known) > 200)
     return None if is_count or is_lone or is_regular else False
 
 

@@ -78,7 +78,10 @@ def to_dataset(table: Table, options: Options, samples_last: bool, dtype: Any = 
         raise Refusal(f"more than one column is named {some(repeated)}. Give each its own name.")
     labels = {key: _labels(columns[j][:count]) for key, j in zip(keys, places, strict=True)}
     unused = [*filter(None, map(table.name, empty))]
-    passed = (*_passed_rows(table, count), *[f"column {some(unused)} (empty)"] * bool(unused))
+    last = max(values)
+    titles = [table.title(j) for j in empty if table.name(j) or j < last]
+    passed = (*_passed_rows(table, count), *(f"{title} (empty)" for title in titles[:5]))
+    passed += (f"{len(titles) - 5} more empty columns",) if titles[5:] else ()
     stacked = np.stack([*values.values()], dtype=dtype)
     if not samples_last:
         return Dataset(stacked.T, header, labels, passed_over=passed, empty_columns=(*unused,))
@@ -140,25 +143,28 @@ def _checked(table: Table, j: int, x: np.ndarray, mark: str) -> np.ndarray:
 
 
 def _drop_axis(table: Table, values: dict[int, Any], wanted: set[int]) -> None:
-    """Of columns that are to be samples, drop a first one of wavelengths or the like."""
-    first, *others = values
-    verdict = clues.is_axis(values[first] * 1.0, np.array([values[j] for j in others[:50]], float))
-    forms = [clues.form(table.name(j)) for j in values]
-    if not verdict and len(forms) > 2 and forms.count(forms[1]) == len(others):  # As in wl, s1, s2.
-        verdict = None if len({*np.sign(np.diff(values[first] * 1.0))}) == 1 else verdict
-    if first not in wanted and (verdict or re.fullmatch(clues.AXIS_NAME, table.name(first))):
-        del values[first]
+    """Of columns that are to be samples, drop a first or last one of wavelengths or the like."""
+    first, *_, last = values
+    for j in sorted({first, last} - wanted):
+        line, others = values[j] * 1.0, [k for k in values if k != j][:50]
+        verdict = clues.is_axis(line, np.array([values[k] for k in others], float, ndmin=2))
+        forms = {clues.form(table.name(k)) for k in others}
+        is_apart = len(others) > len(forms) == 1 and clues.form(table.name(j)) not in forms
+        if j == first and (verdict or re.fullmatch(clues.AXIS_NAME, table.name(j))):
+            del values[j]
+        elif verdict is not False or (is_apart and len({*np.sign(np.diff(line))}) == 1):
+            raise table.doubt(j, "the samples' axis", "a sample")
     for j in sorted(values.keys() - wanted):
-        if (j == first and verdict is None) or re.fullmatch(clues.SUMMARY, table.name(j)):
-            raise table.doubt(j, "the samples' axis or summary", "a sample")
+        if re.fullmatch(clues.SUMMARY, table.name(j)):
+            raise table.doubt(j, "a summary of the samples", "a sample")
 
 
 def _count_before_totals(table: Table, data: list[np.ndarray], options: Options) -> int:
     """Return the number of rows above the last ones of totals, and refuse any other summary."""
-    count = len(table.rows)
+    count, first = len(table.rows), table.columns[0]
     is_odd = np.zeros(count, bool)
     for cells in (cells for cells in table.columns[:9] if cells.type == "string"):
-        found = matches(cells, clues.SUMMARY + r"|#[^A-Z].*" * (cells is table.columns[0]))
+        found = matches(cells, f"{clues.SUMMARY}|#[^A-Z].*" if cells is first else clues.SUMMARY)
         is_odd |= found & (2 * found.sum() <= count)  # Else it is a kind of sample.
     for row in range(max(1, count - 3), count):
         rtol = 0.01 if is_odd[row] else 1e-7
@@ -166,11 +172,13 @@ def _count_before_totals(table: Table, data: list[np.ndarray], options: Options)
         if chance <= 1 and is_odd[row:].all() and not among(options.keep, table.rows[row]):
             count = row
             break
-        is_odd[row] |= chance < 1e-3 and row > 2
+        *before, label = (clues.form(str(cell)) for cell in first[max(0, row - 3) : row + 1])
+        breaks_series = len({*before}) == 1 and "0" in before[0] and "0" not in label
+        is_odd[row] |= row > 2 and chance < (0.1 if breaks_series else 1e-3)
     for row in table.rows[:count][is_odd[:count]]:
         if not among(options.keep, row):
-            other = "a total, a mean or a comment", f"skip={row}"
-            raise doubt(f"row {row}", ("a sample", f"keep={row}"), other)
+            sample, other = ("a sample", f"keep={row}"), ("a summary or comment", f"skip={row}")
+            raise doubt(f"row {row}", sample, other, ("the first of several", f"skip={row}-"))
     return count
 
 

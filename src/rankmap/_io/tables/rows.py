@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from itertools import zip_longest
+from itertools import pairwise, zip_longest
 from typing import Any
 
 import numpy as np
@@ -28,62 +27,64 @@ class _Pattern:
             alike[len(cells), sum(map(is_number, cells))].append(cells)
             if (budget := budget - min(len(cells), 500)) < 0 and any(n for _, n in alike):
                 break
-        self.width, numbers = max(alike, key=lambda k: k[1] * len(alike[k]) ** 2, default=(0, 0))
-        if not numbers:
+        self.width, self.numbers = max(
+            alike, key=lambda k: k[1] * len(alike[k]) ** 2, default=(0, 0)
+        )
+        if not self.numbers:
             raise Refusal("it has no rows of numbers. Save the values as plain numbers.")
-        like = alike[self.width, numbers][-20:]
-        self.samples = like[len(like) // 2 :]
+        like = alike[self.width, self.numbers]
+        like = like[len(like) // 2 :][-10:]
+        votes = (sum(is_number(c) - is_word(c) / 2 for c in cs) for cs in zip(*like, strict=True))
+        self.numeric = [j for j, vote in enumerate(votes) if vote > 0] or [0]  # Places of numbers.
+        self.numbers = self.count(like[-1])[0]
         self.series = form(_text(like[-1][0]))
-        # The places where numbers belong.
-        self.numeric = [
-            j for j, cs in enumerate(zip(*self.samples, strict=True)) if _is_numeric(cs)
-        ] or [0]
+        self.ends_filled = all(cells[-1] != "" for cells in like)
+        firsts = [_text(cells[0]) for _, cells in rows[:20] if len(cells) == self.width]
+        self.is_counted = len(firsts) > 1 and firsts == [str(k + 1) for k in range(len(firsts))]
 
     def count(self, cells: list[Any]) -> tuple[int, int]:
         """Return how many numbers, and how many words, a row has where numbers belong."""
         there = [cells[j] for j in self.numeric if j < len(cells)]
         return sum(map(is_number, there)), sum(map(is_word, there))
 
+    def is_next(self, cells: list[Any]) -> bool:
+        """Return whether a row's label is numbered as those of the samples are."""
+        return "0" in self.series and form(_text(cells[0])) == self.series
+
     def is_setting(self, cells: list[Any]) -> bool:
         """Return whether a row is like Gain,2: led by a word, and not shaped like a sample."""
         is_unlike = len(cells) != self.width or _text(cells[0]).endswith((":", "="))
         return is_unlike and is_word(cells[0]) and not self.is_next(cells)
 
-    def is_next(self, cells: list[Any]) -> bool:
-        """Return whether a row's label is numbered as those of the samples are."""
-        return "0" in self.series and form(_text(cells[0])) == self.series
-
     def fits(self, cells: list[Any]) -> bool:
         """Return whether a row is meant as a sample, be it with gaps or bad cells."""
-        first, is_whole = _text(cells[0]), len(cells) == self.width
         if self.numeric[0] == 0 and self.is_setting(cells):
             return False
         there = (cells[j] for j in self.numeric if j < len(cells))
         if any(is_number(cell) or re.fullmatch(ERROR, cell) for cell in there):
             return True
-        is_note = " " in first and " " not in self.series and not any(cells[1:])
-        return is_whole and not is_note and (self.is_next(cells) or not self.count(cells)[1])
+        is_note = " " in _text(cells[0]) and " " not in self.series and not any(cells[1:])
+        has_gaps = self.is_next(cells) or not self.count(cells)[1]
+        return len(cells) == self.width and has_gaps and not is_note
 
     def names(self, cells: list[Any], options: Options) -> list[str] | None:
         """Return a row as column names, if it has one for each column of numbers."""
-        names, labels = [*map(_text, cells)], [_text(sample[0]) for sample in self.samples]
-        is_filled = all(sample[-1] != "" for sample in self.samples)
-        if 1 < len(names) == self.width - 1 and is_filled and all(map(is_word, names)):
+        names = [*map(_text, cells)]
+        if 1 < len(names) == self.width - 1 and self.ends_filled and all(map(is_word, names)):
             # R gives its row names, which are words or a count, no place in the header.
-            is_count = all(map(str.isdecimal, labels)) and {*np.diff(np.double(labels))} <= {1}
-            names = ["", *names] if is_count or self.numeric[0] else names
+            names = ["", *names] if self.is_counted or self.numeric[0] else names
         corner = next(j for j, name in enumerate(names) if name)
         unnamed = [j for j in self.numeric if j >= len(names) or not names[j]]
         is_title = options.sep == " " and len(names) != self.width
-        is_title |= is_filled and self.width > 1 and not any(names[1:])
+        is_title |= self.ends_filled and self.width > 1 and not any(names[1:])
         is_title |= 2 * len(unnamed) > len(self.numeric) + 1 or any(j > corner for j in unnamed)
         return None if is_title else names
 
     def is_units(self, cells: list[Any]) -> bool:
         """Return whether a row has no number, and brackets or dashes as no sample has."""
         marks = [_UNIT.fullmatch(_text(cell)) for cell in cells]
-        is_unlabelled = self.numeric[0] == 0 or marks[0] or not cells[0]
         numbers, words = self.count(cells)
+        is_unlabelled = self.numeric[0] == 0 or marks[0] or not cells[0]
         is_bracketed = words and all(marks[j] for j in self.numeric if any(cells[j : j + 1]))
         return not numbers and any(marks) and bool(is_unlabelled or is_bracketed)
 
@@ -93,13 +94,13 @@ def to_table(rows: list[Row], options: Options) -> Table:
     rows = [r for r in rows if r[1].count("") < len(r[1]) and not among(options.skip, r[0])]
     comments = {n: cells for n, cells in rows if _is_comment(cells) and not among(options.keep, n)}
     rows = [row for row in rows if row[0] not in comments]
-    pattern = _Pattern(rows)
+    pattern, passed = _Pattern(rows), dict.fromkeys(comments, "comments")
     header = None if options.header is False else _find_header(rows, pattern, options)
     names = None if header is None else pattern.names(rows[header][1], options)
-    passed = dict.fromkeys(comments, "comments")
     start = 0 if header is None else header + 1
-    if names and start < len(rows) and pattern.is_units(rows[start][1]):
-        passed |= {} if among(options.keep, rows[start][0]) else {rows.pop(start)[0]: "units"}
+    for number, cells in rows[start : start + 1] if names else ():
+        if pattern.is_units(cells) and not among(options.keep, number):
+            passed[number], start = "units", start + 1
     fit = [
         among(options.keep, n) or (pattern.fits(cells) and not _repeats(cells, names))
         for n, cells in rows
@@ -110,23 +111,19 @@ def to_table(rows: list[Row], options: Options) -> Table:
     while not names and start < stop - 1 and (not fit[start] or pattern.is_setting(rows[start][1])):
         start += 1
     above, body, below = rows[: start if header is None else header], rows[start:stop], rows[stop:]
-    if (
-        sum(
-            _is_numeric(cells, 2)
-            for _, cells in above
-            if options.sep != " " or not is_word(cells[0])
-        )
-        > 1
-    ):
+    if sum(sum(map(is_number, c)) > max(1, sum(map(is_word, c))) for _, c in above) > 1:
         raise _interrupted(rows[len(above)], rows[len(above)])
     if not all(fit[start:stop]):
         odd = fit.index(False, start)
         raise _interrupted(rows[odd], rows[fit.index(True, odd) - 1])
+    for (n, upper), lower in pairwise(body):
+        if len(upper) != len(lower[1]) and lower[0] > n + 1 and not among(options.keep, lower[0]):
+            raise _interrupted(lower, lower)
     if below and not _is_footer(below, body[-1], pattern):
         raise _interrupted(below[0], below[-1])
     if header is None and options.header is None:
         names = _names_above(comments.get(body[0][0] - 1), above[-1:], pattern, options)
-        passed.pop(body[0][0] - 1 if names else 0, None)
+        passed = {n: why for n, why in passed.items() if not names or n != body[0][0] - 1}
     passed |= {n: "above the table" for n, _ in above} | {n: "below the table" for n, _ in below}
     columns = _columns(body, pattern.width, len(names or ()))
     return Table(names, columns, np.array([number for number, _ in body]), passed)
@@ -156,11 +153,6 @@ def _repeats(cells: list[Any], names: list[str] | None) -> bool:
     return is_word(names[0]) or [*map(_text, cells)] == names
 
 
-def _is_numeric(cells: Sequence[Any], least: int = 1) -> bool:
-    numbers = sum(map(is_number, cells))
-    return numbers >= least and (2 * numbers > len(cells) or numbers >= sum(map(is_word, cells)))
-
-
 def _is_footer(rows: list[Row], last: Row, pattern: _Pattern) -> bool:
     """Return whether rows are notes, and neither a table nor a bad sample such as ND,BDL."""
     number, cells = rows[0]
@@ -188,7 +180,6 @@ def _interrupted(row: Row, last: Row) -> Refusal:
 
 def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | None:
     """Return the place of the header, which is at or above the first row full of numbers."""
-    usual = pattern.count(pattern.samples[-1])[0]
     worded, numbered = [], []
     for place, (_, cells) in enumerate(rows):
         names = pattern.names(cells, options)
@@ -198,8 +189,7 @@ def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | 
             worded += [place] * (not worded or not pattern.is_units(cells))
         elif names and numbers and not pattern.is_setting(names):
             numbered.append(place)
-        is_full = numbers >= usual and not pattern.is_setting(cells)
-        if is_full and place not in worded:
+        if numbers >= pattern.numbers and not pattern.is_setting(cells) and place not in worded:
             break
     if not worded:
         is_header = numbered and (options.header or _is_header(rows[numbered[0] :], pattern))
@@ -210,14 +200,9 @@ def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | 
         names = [cell for cell in rows[upper][1] if cell != ""]
         if rows[lower][0] - rows[upper][0] == lower - upper and len({*names}) == len(names):
             first, second = rows[upper][0], rows[lower][0]
-            raise doubt(
-                f"{_show(rows[lower])}, unless it is a sample to correct,",
-                ("units or a note", f"skip={second}"),
-                (
-                    f"the header, in place of {_show(rows[upper])}",
-                    f"skip={_span(first, second - 1)}",
-                ),
-            )
+            other = f"the header, and not {_show(rows[upper])}", f"skip={_span(first, second - 1)}"
+            subject = f"{_show(rows[lower])}, unless it is a sample to correct,"
+            raise doubt(subject, ("units or a note", f"skip={second}"), other)
     return lower
 
 

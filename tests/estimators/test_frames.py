@@ -192,6 +192,19 @@ def test_a_category_has_a_coefficient_for_each_level(library, tmp_path):
     assert_close(fetch(loaded.predict(send(plain.iloc[25:, ::-1]))), wanted)
 
 
+@pytest.mark.parametrize("alpha", [0.0, 2.0, "auto"])
+def test_categories_need_no_second_pass(alpha, monkeypatch):
+    X, y, plain = trees()
+    X, plain = X.assign(site=pd.Categorical(["only"] * COUNT)), plain.assign(site=1.0)
+    expected = ReducedRankRegression(alpha=alpha).fit(plain, y)
+    monkeypatch.delattr("rankmap._moments.gather._as_root")
+    model = ReducedRankRegression(alpha=alpha).fit(X, y)
+    assert_close(model.coef_, expected.coef_)
+    assert_close(model.map_.std, expected.map_.std)
+    risks = np.cumsum(np.linalg.eigvalsh(plain.cov(ddof=0)))[::-1]
+    assert_close(rankmap.Autoencoder().fit(X).risk_curve_, risks[:6])
+
+
 def test_a_level_that_was_declared_but_not_seen_is_named(library):
     (send, fetch), (X, y, _) = library, trees()
     model = fitted(send(X[:30]), y[:30])

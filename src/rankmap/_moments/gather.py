@@ -13,9 +13,10 @@ import numpy as np
 from rankmap._data.arrays import shifted
 from rankmap._data.memory import ALWAYS_FITS, require_memory
 from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch, describe
+from rankmap._data.samples import Batch
+from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
-from rankmap._moments import sketch
+from rankmap._moments import levels, sketch
 from rankmap._moments.products import as_gram, block_height, rough_mean
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
@@ -39,7 +40,7 @@ def gather(
     wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
     if height > batch.inputs:
         total = merge([*earlier, _reduce(batch, as_gram, add_fast, wanted)], add_fast)
-        if (resolved := total.scatter.gram().resolved()) is not None:
+        if (resolved := levels.resolved(total.scatter.gram(), total.spaces[0])) is not None:
             return replace(total, scatter=resolved)
     return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
 
@@ -53,7 +54,7 @@ def require_room(batch: Batch, height: int, copies: int = 1) -> None:
         return
     require_memory(
         needed,
-        f"a fit of {height} samples of {describe(batch.sides[0].shape)} values",
+        f"a fit of {height} samples of {format_size(batch.sides[0].shape)} values",
         "Memory grows with the values per sample times the smaller of these two numbers: "
         "downsample the samples, cut them into patches, or use fewer.",
     )

@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reference import assert_close, conditioned, normal
 
 from rankmap._gaps.covariance import exact
 from rankmap._gaps.gaussian import LowRank
 from rankmap._gaps.patterns import grouped
-from reference import assert_close, conditioned, normal
 
 
 @given(

@@ -9,6 +9,7 @@ import numpy as np
 from rankmap._data import fields, frames
 from rankmap._data.arrays import AnyArray, Array, to_numpy
 from rankmap._data.grids import Coordinate, Grid
+from rankmap._data.left_out import marked
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
 
@@ -51,7 +52,7 @@ def code_space(rank: int) -> Space:
 
 def as_modes(vectors: Array, space: Space) -> Any:
     """Return flat vectors shaped like samples, and as a field if the samples were one."""
-    shaped = vectors.reshape(len(vectors), *space.shape)
+    shaped = marked(vectors, space.left_out).reshape(len(vectors), *space.shape)
     if space.grid is None:
         return shaped
     modes = space.grid.field(shaped, ("mode",)).drop_attrs(deep=False)  # They have no units.

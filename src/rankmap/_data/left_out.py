@@ -29,6 +29,10 @@ class LeftOut:
     def count(self) -> int:
         return int(np.count_nonzero(self.mask))
 
+    def picked(self, places: Array) -> LeftOut | None:
+        """Return the set among the entries at ``places``, of which -1 is a new one."""
+        return LeftOut.of(self.mask[places] & (places >= 0))
+
     def cleared(self, rows: AnyArray) -> AnyArray:
         """Return flat rows with zeros at these entries. Infinity stays, to be refused."""
         xp = arrays.namespace(rows)

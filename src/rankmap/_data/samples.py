@@ -24,6 +24,10 @@ from rankmap._data.space import Names, Space
 describe = format_size
 
 _UNKNOWN = Space(())
+_GAP_ADVICE = (
+    'Remove that sample, or fit with missing="fill", which autoencoders, denoisers, inverse maps '
+    "and regressions take."
+)
 
 
 class GapError(ValueError):
@@ -141,18 +145,18 @@ class Samples:
         return rows.argmax(axis=1) if is_category else rows[:, 0]
 
     def refuse_nonfinite(self, rows: AnyArray, start: int) -> None:
-        """Raise an error that names the first NaN or infinity among ``rows``, if there is one."""
+        """Raise an error that names the first infinity among ``rows``, or else the first NaN."""
         rows = arrays.to_numpy(rows)
-        if not (finite := np.isfinite(rows)).all():
-            row, column = divmod(int(finite.argmin()), self.size)
+        if not np.isfinite(rows).all():
+            is_gap = not (infinite := np.isinf(rows)).any()
+            row, column = divmod(int((np.isnan(rows) if is_gap else infinite).argmax()), self.size)
             index = tuple(map(int, np.unravel_index(column, self.shape or (1,))))
             names = self.space.entry_columns
             entry = repr(names[column]) if names else index if index[1:] else column
-            is_gap = np.isnan(rows[row, column])
             raise (GapError if is_gap else ValueError)(
                 f"{self.label} holds {'NaN' if is_gap else 'infinity'} at "
                 f"sample {self.first + start + row}, entry {entry}. "
-                "Remove that sample or fill in the value."
+                + (_GAP_ADVICE if is_gap else "Remove that sample or correct the value.")
             )
 
 

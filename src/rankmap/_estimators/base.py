@@ -57,13 +57,16 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
         if getattr(self, "cv", None) is not None:
             raise ValueError("partial_fit cannot split a stream into folds. Leave cv as None.")
         previous = vars(self).get("_fit")
-        return self._adopt(
-            self._gather(X, y, sample_weight=sample_weight, previous=previous), X, None
-        )
+        fit = self._gather(X, y, sample_weight=sample_weight, previous=previous, is_batch=True)
+        return self._adopt(fit, X, None)
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Return the output for each input, and if asked its error bars."""
         return self.map_.predict(X, return_std=return_std)
+
+    def impute(self, X: Any, return_std: bool = False) -> Any:
+        """Return the inputs with their gaps filled. See `LowRankMap.impute`."""
+        return self.map_.impute(X, return_std=return_std)
 
     def transform(self, X: Any) -> AnyArray:
         """Return each input's codes, of shape (n, rank)."""
@@ -188,6 +191,7 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = getattr(self, "missing", None) == "fill"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -44,6 +44,9 @@ class ReducedRankRegression(_FromPairs):
     cv : int, splitter or None, default None
         How "auto" estimates the test error: on this many consecutive folds, on those of a
         scikit-learn splitter, or by default with generalised cross-validation.
+    missing : "refuse" or "fill", default "refuse"
+        "fill" takes NaN in the samples and in what ``predict`` is given, and enables ``impute``.
+        An entry that is NaN in every sample needs no option: it is left out.
 
     Examples
     --------
@@ -61,11 +64,13 @@ class ReducedRankRegression(_FromPairs):
         alpha: float | Literal["auto"] = "auto",
         affine: bool = True,
         cv: Any = None,
+        missing: Literal["refuse", "fill"] = "refuse",
     ) -> None:
         self.rank = rank
         self.alpha = alpha
         self.affine = affine
         self.cv = cv
+        self.missing = missing
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the map from inputs ``X`` to targets ``y``, or from their `Moments`.

@@ -38,6 +38,9 @@ class Autoencoder(_FromSamples):
         A rank; a fraction, the share of the attainable drop in risk; or None for no constraint.
     affine : bool, default True
         Fit an offset. False gives a purely linear map.
+    missing : "refuse" or "fill", default "refuse"
+        "fill" takes NaN in the samples and in what ``predict`` is given, and enables ``impute``.
+        An entry that is NaN in every sample needs no option: it is left out.
 
     Examples
     --------
@@ -48,9 +51,16 @@ class Autoencoder(_FromSamples):
 
     _kind = "autoencoder"
 
-    def __init__(self, *, rank: int | float | None = None, affine: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        rank: int | float | None = None,
+        affine: bool = True,
+        missing: Literal["refuse", "fill"] = "refuse",
+    ) -> None:
         self.rank = rank
         self.affine = affine
+        self.missing = missing
 
 
 class Denoiser(_WithPrior):
@@ -69,6 +79,9 @@ class Denoiser(_WithPrior):
     shrinkage : float or "auto", default "auto"
         The weight, from 0 to 1, of a smooth prior in the covariance. It lets the map reach beyond
         the span of few samples.
+    missing : "refuse" or "fill", default "refuse"
+        "fill" takes NaN in the samples and in what ``predict`` is given, and enables ``impute``.
+        An entry that is NaN in every sample needs no option: it is left out.
     """
 
     _kind = "denoiser"
@@ -80,11 +93,13 @@ class Denoiser(_WithPrior):
         rank: int | float | None = None,
         affine: bool = True,
         shrinkage: float | Literal["auto"] = "auto",
+        missing: Literal["refuse", "fill"] = "refuse",
     ) -> None:
         self.noise = noise
         self.rank = rank
         self.affine = affine
         self.shrinkage = shrinkage
+        self.missing = missing
 
     @property
     def noise_(self) -> Any:
@@ -130,7 +145,7 @@ class InverseMap(_WithPrior):
     noise : float, array or Moments
         The standard deviation of the noise on the observations; one for each entry; or its
         `Moments`, for noise that is correlated or has a mean.
-    rank, affine, shrinkage
+    rank, affine, shrinkage, missing
         As for `Denoiser`.
 
     Examples
@@ -151,12 +166,14 @@ class InverseMap(_WithPrior):
         rank: int | float | None = None,
         affine: bool = True,
         shrinkage: float | Literal["auto"] = "auto",
+        missing: Literal["refuse", "fill"] = "refuse",
     ) -> None:
         self.operator = operator
         self.noise = noise
         self.rank = rank
         self.affine = affine
         self.shrinkage = shrinkage
+        self.missing = missing
 
     def fit_transform(self, X: Any, y: Any = None, **fit_params: Any) -> AnyArray:
         """Return ``fit(X).transform(X)``, where observations have the size of samples."""

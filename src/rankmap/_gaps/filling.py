@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,8 +14,11 @@ from rankmap._data.arrays import AnyArray, Array
 from rankmap._data.left_out import LeftOut, marked
 from rankmap._data.mapping import map_samples, require_finite, result_type
 from rankmap._data.samples import Samples
+from rankmap._data.space import Space
 from rankmap._gaps.census import BLOCK_VALUES
 from rankmap._gaps.gaussian import Dense, Gaussian, LowRank
+
+_PREFIXES = ("gaps.inputs", "gaps.clean")
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +35,6 @@ class Filler:
     def __reduce__(self) -> tuple[Any, ...]:
         return Filler, (self.model, self.left_out)  # The source holds the training statistics.
 
-    def tensors(self) -> dict[str, Array | None]:
-        return {field.name: getattr(self.model, field.name) for field in fields(self.model)}
-
-    @classmethod
-    def of_tensors(cls, tensors: dict[str, Array], left_out: LeftOut | None) -> Filler:
-        form = Dense if "precision" in tensors else LowRank
-        names = {field.name for field in fields(form)} & tensors.keys()
-        return cls(form(**{name: tensors[name] for name in names}), left_out)
-
     def reading(self, samples: Samples) -> Samples:
         """Return the samples, filled as they are read."""
         if arrays.is_sparse(samples.values) and not np.isnan(samples.values.data).any():
@@ -48,13 +42,11 @@ class Filler:
         return replace(samples, prepare=self.filled)
 
     def filled(self, rows: AnyArray) -> AnyArray:
-        """Return flat rows with no NaN, in their own library. Infinity stays, to be refused."""
+        """Return flat rows with no NaN, in their own library, unless infinity must be refused."""
         xp = arrays.namespace(rows)
         rows = rows if self.left_out is None else self.left_out.cleared(rows)
-        if not xp.any(gaps := xp.isnan(rows)):
+        if not xp.any(gaps := xp.isnan(rows)) or xp.any(xp.isinf(rows)):
             return rows
-        if xp.any(xp.isinf(rows)):
-            return xp.where(gaps, xp.zeros_like(rows), rows)
         filled = self.model.filled(arrays.to_numpy(rows), arrays.to_numpy(gaps))
         dtype = result_type(rows, arrays.is_complex(filled))
         return xp.where(gaps, arrays.beside(filled, rows, dtype), xp.astype(rows, dtype))
@@ -102,3 +94,52 @@ class Filler:
         height = max(BLOCK_VALUES // max(samples.size, int(np.prod(shape))), 32)
         unfilled = replace(samples, prepare=None)
         return map_samples(function, unfilled, shape, dtype, task="Fill gaps", height=height)
+
+
+class Filling(NamedTuple):
+    """All that a map keeps for filling gaps."""
+
+    inputs: Filler
+    clean: Filler | None
+    """For clean samples, where an operator makes the inputs from them."""
+    cells: int
+    """How many values of the training samples were filled."""
+
+    @property
+    def samples(self) -> Filler:
+        return self.clean or self.inputs
+
+    def tensors(self) -> dict[str, Array | None]:
+        return {
+            f"{prefix}.{field.name}": getattr(filler.model, field.name)
+            for prefix, filler in zip(_PREFIXES, (self.inputs, self.clean), strict=True)
+            if filler
+            for field in fields(filler.model)
+        }
+
+    @classmethod
+    def of_tensors(cls, tensors: dict[str, Array], spaces: Sequence[Space], cells: int) -> Filling:
+        """Undo `tensors`, given the spaces of the inputs and of the clean samples."""
+
+        def filler(prefix: str, space: Space) -> Filler:
+            form = Dense if f"{prefix}.precision" in tensors else LowRank
+            names = {field.name: f"{prefix}.{field.name}" for field in fields(form)}
+            parts = {name: tensors[key] for name, key in names.items() if key in tensors}
+            return Filler(form(**parts), space.left_out)
+
+        has_clean = f"{_PREFIXES[1]}.mean" in tensors
+        clean = filler(_PREFIXES[1], spaces[1]) if has_clean else None
+        return cls(filler(_PREFIXES[0], spaces[0]), clean, cells)
+
+
+def tensor_shapes(spaces: Sequence[Space]) -> dict[str, tuple[int | None, ...]]:
+    """Return the shape that each of `Filling.tensors` must have."""
+    shapes: dict[str, tuple[int | None, ...]] = {}
+    for prefix, space in zip(_PREFIXES, spaces, strict=True):
+        size = space.size
+        shapes |= {
+            f"{prefix}.{name}": (size,) for name in ("mean", "scales", "inflation", "residual")
+        }
+        shapes |= {f"{prefix}.{name}": (size, size) for name in ("precision", "sandwich")}
+        shapes[f"{prefix}.factors"] = (None, size)
+    return shapes

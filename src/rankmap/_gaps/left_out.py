@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -39,3 +40,15 @@ def _cleared(mask: Array, first: Samples, rows: AnyArray) -> AnyArray:
     if is_known.any():  # So the first sample has a gap there.
         first.refuse_nonfinite(np.where(is_known, np.nan, 0.0)[None], 0)
     return xp.where(beside, xp.zeros_like(rows[:1, :1]), rows)
+
+
+def unreached_outputs(apply: Callable[[Array], Array], left_out: LeftOut | None) -> LeftOut | None:
+    """Return the outputs of a linear operator that depend on entries left out, and on no others."""
+    if left_out is None:
+        return None
+    probe = np.random.default_rng(0).uniform(1, 2, len(left_out.mask))
+    present, absent = np.abs(apply(probe * np.stack([~left_out.mask, left_out.mask]))).reshape(
+        2, -1
+    )
+    rounding = 1e-12 * max(present.max(), absent.max())
+    return LeftOut.of((present <= rounding) & (absent > rounding))

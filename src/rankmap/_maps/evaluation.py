@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, squares
+from rankmap._data.left_out import LeftOut, marked
 from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
 from rankmap._data.threads import Advance
@@ -120,6 +121,7 @@ class Evaluator:
     ranks: Ranks | None = None
     weights: Array | None = None
     """Of each column, in the norm that errors are measured in."""
+    left_out: LeftOut | None = None
 
     def sums(
         self, inputs: Array, targets: Array, outputs: Array | None, weights: Array | None = None
@@ -234,21 +236,29 @@ class Evaluator:
         rows: range,
         advance: Advance,
     ) -> Sums:
-        def of_block(parts: list[Array], weights: Array | None) -> Sums:
+        def of_block(parts: list[Array], gaps: Array | None, weights: Array | None) -> Sums:
             inputs, targets = parts if simulation is None else simulation.clean_pairs(parts[0])
+            if gaps is not None and (simulation is None or targets is parts[0]):
+                targets = np.where(gaps, np.nan, targets)
+            targets = marked(targets, self.left_out)
             sums = self.sums(inputs, targets, None if predict is None else predict(inputs), weights)
             if simulation is None or simulation.noise is None or simulation.noise.gain is None:
                 return sums
             signal = np.average(np.fmax(inputs, 0), axis=0, weights=weights)
             return sums._replace(signal=sums.weight * signal)
 
-        total = _NO_SAMPLES
-        for block in batch.blocks(rows, max(256, _BLOCK_VALUES // batch.width)):
+        # The last side is prepared here, so that its gaps are still known.
+        total, (*others, last) = _NO_SAMPLES, batch.sides
+        unprepared = Batch((*others, replace(last, prepare=None)), batch.weights)
+        for block in unprepared.blocks(rows, max(256, _BLOCK_VALUES // batch.width)):
             parts: list[Array] = [np.asarray(part, batch.dtype) for part in block.on_host()]
+            gaps = None
+            if last.prepare is not None:
+                gaps, parts[-1] = np.isnan(parts[-1]), last.prepare(parts[-1])
             if not all(np.isfinite(part).all() for part in parts):
                 batch.refuse_nonfinite(block.span)
             # In a context of their own, the map's methods open no progress bars.
-            total = Sums.total([total, Context().run(of_block, parts, block.weights)])
+            total = Sums.total([total, Context().run(of_block, parts, gaps, block.weights)])
             advance(len(block.span))
         return total
 

@@ -6,16 +6,22 @@ import functools
 import math
 import sys
 import warnings
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from rankmap._data.samples import Batch, Samples
+from rankmap._data.samples import Batch, GapError, Samples
+from rankmap._fit.diagnostics import Diagnostics
 from rankmap._fit.problems import PROBLEMS
+from rankmap._gaps.covariance import Evidence
+from rankmap._gaps.filling import Filler, Filling
+from rankmap._gaps.fitted import model_of_observations, model_of_samples, with_lost_variance
+from rankmap._gaps.left_out import leaving_out
+from rankmap._gaps.training import complete
 from rankmap._maps.noise import Noise
 from rankmap._maps.solution import Solution
 from rankmap._models.learned_operator import as_model
@@ -27,6 +33,11 @@ from rankmap._moments.folds import Splits, gather_folds
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import POPULATION, Statistics, common_spaces
 
+_NO_STREAM = (
+    "Gaps cannot be filled batch by batch, since each sample changes how the others are filled. "
+    'Give all the samples to one fit, with missing="fill": it reads them in blocks.'
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Fit:
@@ -36,6 +47,9 @@ class Fit:
     gathered: Gathered
     arguments: frozenset[str]
     """Which of "groups", "moments" and "sample_weight" any call was given."""
+    filled: int = 0
+    """How many missing values were filled."""
+    evidence: Evidence | None = None
 
     @cached_property
     def map(self) -> LowRankMap:
@@ -68,7 +82,18 @@ class Fit:
             problem.image_weights,
             problem.data_weights,
             tuple(sorted(self.arguments)),
+            self._filling(solution) if settings.fills else None,
         )
+
+    def _filling(self, solution: Solution) -> Filling:
+        statistics, problem = self.gathered.forward, self.settings.problem
+        own = partial(model_of_samples, statistics, self.evidence)
+        samples = Filler(own, statistics.spaces[0].left_out)
+        if "noise" not in problem.defaults:
+            return Filling(samples, None, self.filled)
+        observed = partial(model_of_observations, cast(Diagnostics, solution.diagnostics).posed)
+        inputs = Filler(observed, self.settings.inputs.left_out)
+        return Filling(inputs, samples if problem.observed else None, self.filled)
 
     @property
     def moments(self) -> Moments:
@@ -97,9 +122,15 @@ def fit(
     sample_weight: Any = None,
     groups: Any = None,
     previous: Fit | None = None,
+    is_batch: bool = False,
     **parameters: Any,
 ) -> Fit:
-    """Check the settings, and add the samples, or their `Moments`, to ``previous``."""
+    """Check the settings, and add the samples, or their `Moments`, to ``previous``.
+
+    ``is_batch`` says that more may follow.
+    """
+    if previous and previous.filled:
+        raise ValueError(f"this model has filled gaps, so it takes no more samples. {_NO_STREAM}")
     earlier = previous.gathered if previous else None
     given = {
         "groups": groups,
@@ -123,17 +154,30 @@ def fit(
         return Fit(Settings.checked(kind, gathered.forward.spaces, parameters), gathered, arguments)
 
     batch = _batch(kind, X, y, sample_weight, earlier.forward if earlier else None)
-    spaces = common_spaces(earlier.forward.spaces, batch.spaces) if earlier else batch.spaces
-    if previous and previous.settings.came_from(spaces, parameters):
-        settings = previous.settings  # Checking an operator again may mean running a simulation.
-    else:
-        settings = Settings.checked(kind, spaces, parameters)
-    if cv is None:
-        return Fit(
-            settings, Gathered.of(batch, settings.problem.backward(spaces), earlier), arguments
-        )
-    statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
-    return Fit(settings, Gathered(statistics, folds=folds), arguments)
+
+    def fit_to(batch: Batch) -> Fit:
+        spaces = common_spaces(earlier.forward.spaces, batch.spaces) if earlier else batch.spaces
+        if previous and previous.settings.came_from(spaces, parameters):
+            settings = previous.settings  # Checking an operator again may mean a simulation.
+        else:
+            settings = Settings.checked(kind, spaces, parameters)
+        if cv is None:
+            gathered = Gathered.of(batch, settings.problem.backward(spaces), earlier)
+            return Fit(settings, gathered, arguments)
+        statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
+        return Fit(settings, Gathered(statistics, folds=folds), arguments)
+
+    try:
+        return fit_to(leaving_out(batch))
+    except GapError as error:
+        if is_batch or previous:
+            raise GapError(f"{str(error).split('. Remove ')[0]}. {_NO_STREAM}") from None
+        if parameters.get("missing") != "fill":
+            raise
+    batch, cells, evidence = complete(batch)
+    filled = fit_to(batch)
+    gathered = with_lost_variance(filled.gathered, evidence.lost) if evidence else filled.gathered
+    return replace(filled, gathered=gathered, filled=cells, evidence=evidence)
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:

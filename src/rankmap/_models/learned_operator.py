@@ -13,6 +13,7 @@ import numpy as np
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares
 from rankmap._data.labelled import as_modes, labelled
+from rankmap._data.left_out import marked
 from rankmap._data.mapping import map_samples, require_finite, result_type
 from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
@@ -20,6 +21,7 @@ from rankmap._data.space import Space
 from rankmap._data.threads import Advance
 from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
 from rankmap._maps.solution import Solution
+from rankmap._models.filling_map import FillingMap
 from rankmap._models.low_rank_map import LowRankMap, read_only
 from rankmap._models.metadata import FitMetadata
 
@@ -132,9 +134,8 @@ class LearnedOperator(LowRankMap):
                 images = self._regress(values, variance)
                 if is_truncated:
                     images = images @ adjoint(model._image_axes) @ model._image_axes
-            return arrays.beside(
-                images * inverse_scales(image_scales) if weighted else images, rows
-            )
+            images = images * inverse_scales(image_scales) if weighted else images
+            return arrays.beside(marked(images, self._metadata.inputs.left_out), rows)
 
         if not plain:
             self._inversion  # noqa: B018  # Once, before the threads would each work it out.
@@ -260,4 +261,6 @@ class LearnedOperator(LowRankMap):
 
 
 def as_model(solution: Solution, metadata: FitMetadata) -> LowRankMap:
+    if metadata.filling:
+        return FillingMap(solution, metadata)
     return (LearnedOperator if metadata.kind == "operator" else LowRankMap)(solution, metadata)

@@ -12,6 +12,7 @@ import numpy as np
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.labelled import as_modes, code_space, labelled
+from rankmap._data.left_out import marked
 from rankmap._data.mapping import map_samples, require_finite
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Samples
@@ -150,9 +151,7 @@ class LowRankMap:
     def intercept(self) -> Array:
         """The flat offset in ``x @ coef.T + intercept``."""
         solution = self._solution
-        offset = solution.output_mean - reduce(
-            np.matmul, solution.matrix.product, solution.input_mean
-        )
+        offset = self._output_mean - reduce(np.matmul, solution.matrix.product, solution.input_mean)
         return offset if self.output_shape else offset[0]
 
     @cached_property
@@ -162,7 +161,8 @@ class LowRankMap:
         variance = pattern * self._at_rank(curve) / (pattern.sum() or 1.0)
         if self._output_scales is not None:
             variance = variance * inverse_scales(self._output_scales) ** 2
-        return read_only(np.sqrt(variance).reshape(self.output_shape))
+        bars = marked(np.sqrt(variance), self._metadata.outputs.left_out)
+        return read_only(bars.reshape(self.output_shape))
 
     def _error_pattern(self) -> Array:
         return self._solution.diagnostics.error_pattern
@@ -175,10 +175,14 @@ class LowRankMap:
         weights = self._metadata.data_weights
         return None if weights is None else np.sqrt(weights)
 
+    @property
+    def _output_mean(self) -> Array:
+        return marked(self._solution.output_mean, self._metadata.outputs.left_out)
+
     @cached_property
     def _chain(self) -> Chain:
         solution = self._solution
-        return Chain(solution.input_mean, solution.matrix.product, solution.output_mean)
+        return Chain(solution.input_mean, solution.matrix.product, self._output_mean)
 
     @cached_property
     def _encoding(self) -> Chain:
@@ -186,7 +190,7 @@ class LowRankMap:
 
     @cached_property
     def _decoding(self) -> Chain:
-        return Chain(np.zeros(self.rank), [self._solution.decoder], self._solution.output_mean)
+        return Chain(np.zeros(self.rank), [self._solution.decoder], self._output_mean)
 
     @cached_property
     def _code_space(self) -> Space:
@@ -195,7 +199,14 @@ class LowRankMap:
     def _samples(self, values: Any, space: Space, label: str = "X") -> Samples:
         observed, scalars = self._metadata.samples, not space.shape
         samples = Samples.of(values, label, space=space, observed=observed, scalars=scalars)
-        return samples.expect(space.shape, "rankmap")
+        return self._prepared(samples.expect(space.shape, "rankmap"), space)
+
+    def _prepared(self, samples: Samples, space: Space) -> Samples:
+        """Return the samples, to be read with no NaN where the map allows any."""
+        return replace(samples, prepare=space.left_out.cleared) if space.left_out else samples
+
+    def _with_gap_errors(self, bars: AnyArray, samples: Samples) -> AnyArray:
+        return bars
 
     def _held_out(self, X: Any, y: Any, weights: Any = None) -> Batch:
         """Return inputs and their targets or, without ``y``, clean samples to make them from."""
@@ -222,8 +233,20 @@ class LowRankMap:
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
             return labelled(result, samples, outputs)
-        bars = arrays.repeated(self.std, result)
+        bars = self._with_gap_errors(arrays.repeated(self.std, result), samples)
         return labelled(result, samples, outputs), labelled(bars, samples, outputs)
+
+    def impute(self, X: Any, *, return_std: bool = False) -> Any:
+        """Return the inputs with each NaN replaced by its expected value, given the others.
+
+        Parameters
+        ----------
+        X : array
+            As for `predict`. Known values come back untouched.
+        return_std : bool, default False
+            Also return the error to expect of each filled value, and zero for the known ones.
+        """
+        raise ValueError('impute needs a model that was fitted with missing="fill".')
 
     def transform(self, X: Any) -> AnyArray:
         """Return each input's codes, of shape (n, rank)."""
@@ -233,7 +256,7 @@ class LowRankMap:
     def inverse_transform(self, codes: Any) -> AnyArray:
         """Return the output for each row of codes."""
         if not self.rank and np.shape(codes)[1:] == (0,):
-            mean = self._solution.output_mean.reshape(self.output_shape)
+            mean = self._output_mean.reshape(self.output_shape)
             return np.repeat(mean[None], len(codes), axis=0)
         samples = Samples.of(codes, "codes", observed=self._code_space)
         result = self._decoding(
@@ -279,6 +302,7 @@ class LowRankMap:
             same_space(self.input_shape, self.output_shape),
             Ranks(self.transform, self.decoder, self._solution.output_mean),
             self._metadata.data_weights,
+            self._metadata.outputs.left_out,
         )
 
     def _noise_errors(self, noise: Noise) -> tuple[float, Array]:
@@ -298,6 +322,9 @@ class LowRankMap:
         samples.refuse_nonfinite(rows, 0)
         rows = rows.astype(np.result_type(rows, float))
         inputs, targets = self._metadata.noisy_pairs(rows, np.random.default_rng(seed))
+        if samples.prepare:  # What was missing stays so.
+            gaps = np.isnan(arrays.to_numpy(replace(samples, prepare=None).rows(0, count)))
+            inputs, targets = self._metadata.with_gaps(inputs, targets, gaps)
         return inputs.reshape(count, *self.input_shape), targets.reshape(count, *self.output_shape)
 
     def with_rank(self, rank: int | float | None) -> Self:
@@ -325,7 +352,7 @@ class LowRankMap:
         """
         from rankmap._models.torch_module import build
 
-        return build(self._solution, self.input_shape, self.output_shape, dtype)
+        return build(self._solution, self._metadata.inputs, self._metadata.outputs, dtype)
 
     def summary(self) -> dict[str, Any]:
         """Return the main facts, in a form that JSON can hold."""

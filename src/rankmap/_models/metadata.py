@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Space
+from rankmap._data.left_out import marked
+from rankmap._data.space import Space
 from rankmap._fit.problems import PROBLEMS
+from rankmap._gaps.filling import Filling
 from rankmap._maps.noise import Noise
 
 if TYPE_CHECKING:
@@ -38,6 +40,7 @@ class FitMetadata:
     data_weights: Array | None = None
     arguments: tuple[str, ...] = ()
     """Which of "groups", "moments" and "sample_weight" the fit was given."""
+    filling: Filling | None = None
 
     @property
     def _observed(self) -> str | None:
@@ -89,3 +92,9 @@ class FitMetadata:
         if self.noise is not None:
             inputs = inputs + self.noise.draw(rng, inputs)
         return inputs, targets
+
+    def with_gaps(self, inputs: Array, targets: Array, gaps: Array) -> tuple[Array, Array]:
+        """Return pairs with NaN where they are left out, or their clean samples had ``gaps``."""
+        inputs = inputs if self._observed == "inputs" else np.where(gaps, np.nan, inputs)
+        targets = targets if self._observed == "outputs" else np.where(gaps, np.nan, targets)
+        return marked(inputs, self.inputs.left_out), marked(targets, self.outputs.left_out)

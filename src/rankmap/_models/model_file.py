@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 import os
+from dataclasses import replace
 from typing import Any
 
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space, label_record
 from rankmap._fit.problems import PROBLEMS
+from rankmap._gaps.filling import Filling, tensor_shapes
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._maps.inversion import Inversion
@@ -31,7 +33,7 @@ def write_model(
         from rankmap.operators import describe
 
         record = describe(record)
-    inversion = solution.diagnostics.inversion
+    inversion, filling = solution.diagnostics.inversion, metadata.filling
     operator, operator_arrays = record or (None, {})
     labels, label_arrays = label_record([metadata.inputs, metadata.outputs])
     header = {
@@ -46,6 +48,7 @@ def write_model(
         "chosen": solution.chosen,
         "operator": operator,
         "arguments": metadata.arguments,
+        **({"filled": filling.cells} if filling else {}),
         **labels,
     }
     arrays = {
@@ -58,10 +61,12 @@ def write_model(
         **prefixed("search", solution.curves),
         **prefixed("noise", vars(metadata.noise) if metadata.noise else {}),
         **prefixed("inversion", inversion._asdict() if inversion else {}),
+        **(filling.tensors() if filling else {}),
         **operator_arrays,
         **label_arrays,
     }
-    container.write(path, header, arrays)
+    leaves_out = metadata.inputs.left_out or metadata.outputs.left_out
+    container.write(path, header, arrays, format_version=2 if leaves_out else 1)
 
 
 def parse_model(
@@ -104,6 +109,11 @@ def parse_model(
             arrays.get("data_weights"),
             tuple(header.get("arguments", ())),
         )
+        if "filled" in header:
+            spaces = metadata.inputs, metadata.samples
+            container.require_sound(path, arrays, tensor_shapes(spaces))
+            filling = Filling.of_tensors(arrays, spaces, header["filled"])
+            metadata = replace(metadata, filling=filling)
         p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size
         shapes = dict(zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True))
         container.require_sound(path, arrays, shapes | {"error_pattern": (q,), "target_mean": (q,)})

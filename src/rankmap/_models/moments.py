@@ -11,9 +11,11 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import Array, Shape, adjoint
+from rankmap._data.left_out import marked
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Samples
 from rankmap._data.space import Space, label_record
+from rankmap._gaps.left_out import leaving_out
 from rankmap._io import container
 from rankmap._linalg import lapack
 from rankmap._moments.gathered import Gathered
@@ -106,7 +108,7 @@ class Moments:
     def from_samples(cls, X: Any, y: Any = None, *, sample_weight: Any = None) -> Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
-        batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
+        batch = leaving_out(Batch.of(Samples.of(X, "X"), targets, sample_weight))
         return cls._of(Gathered.of(batch, None if y is None else "pairs").directions)
 
     def _scrambled(self) -> tuple[Statistics, ...]:
@@ -148,13 +150,17 @@ class Moments:
     def mean(self) -> Array:
         """The mean of ``X``, shaped like one sample."""
         statistics = self._directions[0]
-        return statistics.mean[: statistics.inputs].reshape(self.shape).copy()
+        mean = marked(statistics.mean[: statistics.inputs], statistics.spaces[0].left_out)
+        return mean.reshape(self.shape).copy()
 
     @property
     def target_mean(self) -> Array | None:
         """The mean of ``y``, or None."""
         statistics, shape = self._directions[0], self.target_shape
-        return None if shape is None else statistics.mean[statistics.inputs :].reshape(shape).copy()
+        if shape is None:
+            return None
+        mean = marked(statistics.mean[statistics.inputs :], statistics.spaces[1].left_out)
+        return mean.reshape(shape).copy()
 
     def _products(self) -> list[Array]:
         statistics = self._directions[0]

@@ -17,6 +17,7 @@ from rankmap._data.labelled import entries
 from rankmap._data.shapes import describe, format_size, same_space
 from rankmap._data.space import Space
 from rankmap._fit.problems import PROBLEMS, Problem
+from rankmap._gaps.left_out import unreached_outputs
 from rankmap._maps.noise import Noise, PoissonNoise
 from rankmap._maps.ranks import checked_rank
 from rankmap._models.metadata import Kind
@@ -25,7 +26,12 @@ from rankmap._models.moments import Moments
 if TYPE_CHECKING:
     from rankmap.operators import Operator
 
-DEFAULTS = {kind: problem.defaults for kind, problem in PROBLEMS.items()}
+_MISSING = ("refuse", "fill")
+_FILLABLE = ("autoencoder", "denoiser", "inverse", "regression")
+DEFAULTS = {
+    kind: problem.defaults | ({"missing": "refuse"} if kind in _FILLABLE else {})
+    for kind, problem in PROBLEMS.items()
+}
 
 
 def is_auto(value: object) -> bool:
@@ -46,6 +52,9 @@ def _per_entry(name: str, value: Any, space: Space, samples: Space | None = None
     values = entries(value, name, space, samples)
     if values.dtype.kind not in "iuf":
         raise ValueError(f"{name} is {value!r}, but must be a real number or an array of them.")
+    if space.left_out and values.size == space.size:  # Any level does where nothing is observed.
+        is_blank = np.isnan(values) & space.left_out.mask.reshape(values.shape)
+        values = np.where(is_blank, np.nan_to_num(values).max(), values)
     if not (valid := np.isfinite(values) & (values >= 0)).all():
         bad = values.flat[valid.argmin()]
         raise ValueError(f"{name} must be finite and not negative, but holds {bad}.")
@@ -137,10 +146,13 @@ class Settings:
     @classmethod
     def checked(cls, kind: Kind, spaces: tuple[Space, ...], given: dict[str, Any]) -> Settings:
         problem, sides = PROBLEMS[kind], {"inputs": spaces[0], "outputs": spaces[-1]}
-        given, operator = problem.defaults | given, None
+        given, operator = DEFAULTS[kind] | given, None
         if problem.observed:
             operator = _operator(given["operator"], spaces[0])
-            sides[problem.observed] = Space(operator.output_shape)
+            unreached = unreached_outputs(operator.apply, spaces[0].left_out)
+            sides[problem.observed] = Space(operator.output_shape, left_out=unreached)
+        if not (isinstance(missing := given.get("missing", "refuse"), str) and missing in _MISSING):
+            raise ValueError(f'missing is {missing!r}, but must be "refuse" or "fill".')
         inputs, outputs = sides.values()
         checks: dict[str, Callable[[Any], Any]] = {
             "affine": partial(_flag, "affine"),
@@ -159,6 +171,10 @@ class Settings:
         checked = {name: check(given[name]) for name, check in checks.items() if name in given}
         parameters = {name: _plain(value) for name, value in given.items()}
         return cls(problem(**checked), inputs, outputs, parameters, (spaces, given))
+
+    @property
+    def fills(self) -> bool:
+        return self.parameters.get("missing") == "fill"
 
     def came_from(self, spaces: tuple[Space, ...], parameters: dict[str, Any]) -> bool:
         own_spaces, own = self.given

@@ -7,12 +7,14 @@ from html import escape
 from typing import Any
 
 from rankmap._maps.solution import Solution
-from rankmap._models.metadata import FitMetadata
+from rankmap._models.metadata import PAIRED, FitMetadata
 
 
 def summarise(
     metadata: FitMetadata, solution: Solution, risk: float, expected: float
 ) -> dict[str, Any]:
+    spaces = metadata.inputs, metadata.outputs
+    absent = [space.left_out.count if space.left_out else 0 for space in spaces]
     return {
         "kind": metadata.kind,
         "input_shape": list(metadata.inputs.shape),
@@ -21,7 +23,11 @@ def summarise(
         "samples": metadata.count if math.isfinite(metadata.count) else None,
         "risk": risk,
         "risk_at_rank_0": float(solution.diagnostics.risk_curve[0]),
-        "expected_rms_error": math.sqrt(expected / metadata.outputs.size),
+        "expected_rms_error": math.sqrt(expected / (metadata.outputs.size - absent[1])),
+        "left_out": sum(absent)
+        if metadata.kind in PAIRED
+        else absent[metadata.samples is spaces[1]],
+        "filled": metadata.filling.cells if metadata.filling else 0,
         "parameters": dict(metadata.parameters),
         "chosen": dict(solution.chosen),
     }
@@ -41,10 +47,14 @@ def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         ("Risk", f"{summary['risk']:.4g} ({summary['risk_at_rank_0']:.4g} at rank 0)"),
         ("Expected RMS error", f"{summary['expected_rms_error']:.4g} per value, on new samples"),
     ]
+    if summary["left_out"]:
+        rows.append(("Left out", f"{summary['left_out']:,} missing in every sample"))
+    if summary["parameters"].get("missing") == "fill":
+        rows.append(("Filled", f"{summary['filled']:,} of the training samples' cells"))
     for name, value in summary["parameters"].items():
         if value == "auto" and name in summary["chosen"]:
             rows.append((name, f"{summary['chosen'][name]:.4g} (auto)"))
-        elif value is not None and name != "rank":
+        elif value is not None and name not in ("rank", "missing"):
             rows.append((name, str(value)))
     return rows
 

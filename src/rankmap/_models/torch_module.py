@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._data.arrays import Array, Shape
+from rankmap._data.arrays import Array
+from rankmap._data.space import Space
 from rankmap._maps.solution import Solution
 
 try:
@@ -23,14 +24,28 @@ def _linear(matrix: Array, bias: Array, dtype: Any) -> Any:
     return layer
 
 
-def build(solution: Solution, input_shape: Shape, output_shape: Shape, dtype: Any) -> Any:
+class _Masked(torch.nn.Module):
+    """Sets the entries that a map leaves out to one value."""
+
+    def __init__(self, mask: Array, value: float) -> None:
+        super().__init__()
+        self.register_buffer("mask", torch.tensor(mask))
+        self.value = value
+
+    def forward(self, rows: Any) -> Any:
+        return rows.masked_fill(self.mask, self.value)
+
+
+def build(solution: Solution, inputs: Space, outputs: Space, dtype: Any) -> Any:
     dtype = dtype or torch.get_default_dtype()
     if np.iscomplexobj(solution.encoder) or np.iscomplexobj(solution.output_mean):
         dtype = torch.promote_types(dtype, torch.complex64)
     layers = OrderedDict(
-        flatten=torch.nn.Flatten(-len(input_shape)),
+        flatten=torch.nn.Flatten(-len(inputs.shape)),
+        zeros=inputs.left_out and _Masked(inputs.left_out.mask, 0.0),
         encoder=_linear(solution.encoder, -solution.input_mean @ solution.encoder, dtype),
         decoder=_linear(solution.decoder, solution.output_mean, dtype),
-        unflatten=torch.nn.Unflatten(-1, output_shape) if output_shape else torch.nn.Flatten(0),
+        left_out=outputs.left_out and _Masked(outputs.left_out.mask, np.nan),
+        unflatten=torch.nn.Unflatten(-1, outputs.shape) if outputs.shape else torch.nn.Flatten(0),
     )
-    return torch.nn.Sequential(layers)
+    return torch.nn.Sequential(OrderedDict(each for each in layers.items() if each[1] is not None))

@@ -83,6 +83,11 @@ class Statistics:
                     "cannot merge statistics of which only one has some columns or coordinates. "
                     "Gather both from the same."
                 )
+            if space.left_out != (own.left_out and own.left_out.picked(found)):
+                raise ValueError(
+                    "cannot merge statistics of which only one has NaN throughout at some entry. "
+                    'To fill such gaps, fit all the samples at once, with missing="fill".'
+                )
             places.append(np.where(found < 0, -1, start + found))
             start += own.size
         columns = np.concatenate(places)

@@ -1,0 +1,74 @@
+"""What filling adds to a fit: the variance that filled values lack, and models of the inputs."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from rankmap._data.arrays import Array, adjoint, column_squares
+from rankmap._fit.posed import Posed
+from rankmap._gaps import covariance
+from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
+from rankmap._gaps.gaussian import Gaussian, reciprocal
+from rankmap._linalg import lapack
+from rankmap._moments import scatter
+from rankmap._moments.folds import Fold
+from rankmap._moments.gathered import Gathered
+from rankmap._moments.statistics import POPULATION, Statistics
+
+
+def with_lost_variance(gathered: Gathered, lost: Array) -> Gathered:
+    """Add the mean covariance of the errors in the gaps, once for each sample.
+
+    Filled values follow the model exactly. Without this they would pass for evidence that the
+    map has no error, and needs no ridge.
+    """
+    root = _square_root(lost)
+
+    def added(statistics: Statistics, rows: Array = root) -> Statistics:
+        rows = math.sqrt(statistics.count) * rows[:, : len(statistics.mean)]
+        parts = [statistics.scatter, scatter.SquareRoot.of(rows, statistics.inputs)]
+        return replace(statistics, scatter=scatter.add(parts))
+
+    backward = gathered.backward()
+    return Gathered(
+        added(gathered.forward),
+        backward and added(backward, np.roll(root, -gathered.forward.inputs, axis=1)),
+        folds=tuple(Fold(added(train), added(test)) for train, test in gathered.folds),
+    )
+
+
+def _square_root(matrix: Array) -> Array:
+    scales = np.sqrt(np.abs(matrix.diagonal()))
+    values, vectors = lapack.eigh(matrix * np.outer(reciprocal(scales), reciprocal(scales)))
+    used = values > len(values) * np.finfo(float).eps
+    return adjoint(vectors[:, used] * np.sqrt(values[used])) * scales
+
+
+def model_of_samples(statistics: Statistics, evidence: Evidence | None) -> Gaussian:
+    """Return a model of the statistics' inputs. ``evidence`` tells how they were filled."""
+    size, count, worth = statistics.inputs, statistics.count, statistics.independent_count
+    mean, own = statistics.mean[:size], statistics.scatter.without_targets()
+    if evidence is None and size > max(ALWAYS_DENSE, worth):
+        return covariance.factored(mean, own.root().rows / math.sqrt(count), worth)
+    if evidence is None:
+        filled = own.gram().products / count
+        if count >= POPULATION:
+            return covariance.exact(mean, filled)
+        evidence = Evidence(mean, filled, np.zeros((size, size)), worth, np.ones(size))
+    return covariance.shrunk(evidence.of_first(size), statistics.spaces[0].shape).model
+
+
+def model_of_observations(posed: Posed) -> Gaussian:
+    """Return the very model, with its prior and its noise, for which a map is the best."""
+    problem, count = posed.least_squares, posed.statistics.count
+    units = 1.0 if problem.input_scales is None else 1 / problem.input_scales
+    rows = problem.rows.inputs * (units / math.sqrt(count))
+    noise = np.broadcast_to(posed.ridge / count * units**2, rows.shape[1])
+    if rows.shape[1] <= max(ALWAYS_DENSE, len(rows)):
+        return covariance.exact(posed.input_mean, adjoint(rows) @ rows + np.diag(noise))
+    varies = column_squares(rows) > 0
+    noise = noise + varies * posed.omitted / count / max(varies.sum(), 1)
+    return covariance.factored(posed.input_mean, rows, math.inf, noise)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from enum import Enum, auto
+from typing import Literal
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,8 @@ def _attempt(
                 terms = _products(np.ones(len(block), shift.dtype), *block.parts)
             else:
                 if buffer is None:
-                    buffer = np.empty((min(height, len(rows)), batch.width), shift.dtype)
+                    shape = min(height, len(rows)), batch.width
+                    buffer = np.empty(shape, shift.dtype, _order(block.parts[0]))
                 terms = _shifted_products(block, shift, buffer[: len(block)])
             if not sums:
                 sums = [term.astype(float) for term in terms] if shift.itemsize == 4 else terms
@@ -133,10 +135,15 @@ def _shift(batch: Batch, block: Block, arithmetic: Arithmetic) -> Array:
     return mean.astype(np.float32) if is_single else mean
 
 
+def _order(rows: AnyArray) -> Literal["C", "F"]:
+    """Return how the rows lie in memory. Those of a data frame lie column by column."""
+    return "F" if isinstance(rows, np.ndarray) and rows.strides[0] < rows.strides[1] else "C"
+
+
 def _is_ready(block: Block, dtype: Any) -> bool:
     """Say whether BLAS can take the block as it is."""
     return block.weights is None and all(
-        isinstance(part, np.ndarray) and part.dtype == dtype and part.flags.c_contiguous
+        isinstance(part, np.ndarray) and part.dtype == dtype and part.itemsize in part.strides
         for part in block.parts
     )
 

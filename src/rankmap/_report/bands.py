@@ -68,7 +68,7 @@ def profile(trial: RankedTrial) -> Profile | None:
         np.sqrt(np.mean(as_lines(columns.reshape(space.shape)) ** 2, axis=0))
         for columns in (trial.column_rms, trial.column_deviations)
     )
-    numbers, bands = abscissae(space.names), worst_bands(np.nan_to_num(rms))
+    numbers, bands = abscissae(space.names), worst_bands(np.nan_to_num(rms, nan=np.nanmedian(rms)))
 
     def name(at: int) -> str:
         if space.names is None:

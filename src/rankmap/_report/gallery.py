@@ -92,11 +92,11 @@ def gallery(trial: RankedTrial, smallest_rank: int) -> Gallery:
     inputs, targets = np.stack([c.inputs for c in shown]), np.stack([c.targets for c in shown])
     outputs = {method: np.stack([c.outputs[method] for c in shown]) for method in trial.squares}
     cases = Cases.of(
-        Row("input", inputs, task.inputs.names, population=head.inputs),
-        Row("truth", targets, task.targets.names, population=head.targets),
+        Row.of("input", inputs, task.inputs, population=head.inputs),
+        Row.of("truth", targets, task.targets, population=head.targets),
     )
     others = [
-        Row(method.removeprefix("the "), values, task.targets.names)
+        Row.of(method.removeprefix("the "), values, task.targets)
         for method, values in outputs.items()
         if method != MAP and method not in task.trivial
     ]
@@ -139,6 +139,6 @@ def modes(model: LowRankMap, predicting: RankedTrial, count: int) -> Iterator[St
             # A weight counts for as much as its column varies, so the encoder takes the inverse.
             if row.label == "encoder":
                 spread = np.where(np.isinf(spread), np.inf, 1 / spread)
-            peaks = abs(row.values / spread).max(axis=1, keepdims=True)
+            peaks = np.nanmax(abs(row.values / spread), axis=1, keepdims=True)
             row = row._replace(values=row.values / np.where(peaks > 0, peaks, 1))
         yield from _strips(Group([row], spread=spread), [row])

@@ -6,6 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -140,6 +141,7 @@ def _ranked(pairs: Pairs, trials: list[RankedTrial]) -> dict[str, Any]:
     """Return the content of the page of one matrix."""
     model, first = pairs.model, trials[0]
     notes, remarks, leading = _notes(pairs, first), [], []
+    notes += _about_gaps(first)
     if first.task.usual:
         tuned = min(len(first.head.targets), TUNING_SAMPLES)
         notes.append(
@@ -218,7 +220,7 @@ def _number(value: float, digits: int = 4) -> str:
     >>> _number(1151.2, 3), _number(0.123456), _number(2e7)
     ('1150', '0.1235', '2e+07')
     """
-    return f"{float(f'{value:.{digits}g}'):g}"
+    return "–" if np.isnan(value) else f"{float(f'{value:.{digits}g}'):g}"
 
 
 def _notes(pairs: Pairs | AnySizePairs, trial: Trial[Any]) -> list[str]:
@@ -238,6 +240,17 @@ def _notes(pairs: Pairs | AnySizePairs, trial: Trial[Any]) -> list[str]:
     return notes
 
 
+def _about_gaps(trial: RankedTrial) -> list[str]:
+    if not (trial.sums.known < trial.count).any() and not np.isnan(trial.head.inputs).any():
+        return []
+    missing = 1 - trial.sums.known.mean() / trial.count
+    note = f"Missing targets count for nothing: they are {verdict.percent(missing)} of all. "
+    return [
+        note * bool(missing)
+        + "Baselines fill missing inputs with the mean. Pictures show gaps in tan."
+    ]
+
+
 def _columns(trial: RankedTrial) -> list[Column]:
     """Return a table's worst columns, which an error summed over different units would hide."""
     space = trial.task.targets
@@ -246,5 +259,7 @@ def _columns(trial: RankedTrial) -> list[Column]:
     if abscissae(space.names) is not None:
         return []
     names = space.names or map(str, range(space.size))
-    columns = map(Column, names, trial.column_rms, trial.column_deviations)
+    columns = compress(
+        map(Column, names, trial.column_rms, trial.column_deviations), trial.sums.known
+    )
     return sorted(columns, key=lambda column: -(column.share or 0))[:MOST_COLUMNS]

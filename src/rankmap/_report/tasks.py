@@ -125,11 +125,16 @@ def _predicting(pairs: Pairs) -> RankedTask:
 
 def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
     (inputs, outputs), size = spaces_of(model), images[0].size
-    vectors, weights = model.image_vectors.reshape(model.rank, size), model._metadata.image_weights
+    vectors, weights = (
+        np.nan_to_num(model.image_vectors.reshape(model.rank, size)),
+        model._metadata.image_weights,
+    )
     duals = adjoint(vectors if weights is None else vectors * weights)
     # A lower rank keeps part of the solution, so the codes come from the outputs.
-    ranks = Ranks(lambda solved: solved.reshape(-1, size) @ duals, vectors, np.zeros(size))
-    mean = images.reshape(-1, size).mean(axis=0)
+    ranks = Ranks(
+        lambda solved: np.nan_to_num(solved.reshape(-1, size)) @ duals, vectors, np.zeros(size)
+    )
+    mean = _entry_means(images).ravel()
 
     def solve_at(data: Array, rank: int) -> Array:
         if not rank:
@@ -156,7 +161,18 @@ def _trivial(model: LowRankMap, name: str, mean: Array, space: Space) -> dict[st
     def constant(inputs: Array) -> Array:
         return np.broadcast_to(mean.reshape(space.shape), (len(inputs), *space.shape))
 
-    return ({UNCHANGED: np.asarray} if keeps_its_space(model) else {}) | {name: constant}
+    unchanged = partial(_filled, fill=mean.reshape(space.shape))
+    return ({UNCHANGED: unchanged} if keeps_its_space(model) else {}) | {name: constant}
+
+
+def _filled(samples: Array, fill: Array) -> Array:
+    return np.where(np.isnan(samples), fill, samples) if np.isnan(samples.sum()) else samples
+
+
+def _entry_means(samples: Array) -> Array:
+    """Return the mean of each entry, and that of all values for an entry that has none."""
+    means = np.ma.masked_invalid(samples).mean(axis=0)
+    return np.ma.filled(means, np.ma.filled(np.ma.mean(means), 0))
 
 
 def _usual(
@@ -167,12 +183,16 @@ def _usual(
         return {}
     # An operator that is a matrix or code has only a slow inverse, so the pairs are tried first.
     is_known = str(operator).startswith(_CHEAP_OPERATORS)
+    inputs, targets = inputs[:TUNING_SAMPLES], targets[:TUNING_SAMPLES]
+    fill = _entry_means(inputs)
+    sides = _filled(inputs, fill), _filled(targets, _entry_means(targets))
     for known in [operator, None] if is_known else dict.fromkeys([None, operator]):
         try:
-            plain = fit_baseline(inputs[:TUNING_SAMPLES], targets[:TUNING_SAMPLES], known)
+            plain = fit_baseline(*sides, known)
         except (TypeError, ValueError):  # No plain method leads from such inputs to such targets.
             continue
-        return _baseline_of(plain)
+        ((name, method),) = _baseline_of(plain).items()
+        return {name: lambda inputs: method(_filled(inputs, fill))}
     return {}
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import base64
 import io
+import math
 from functools import cache
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from matplotlib.colors import to_hex
 from PIL import Image
 
 from rankmap._data.arrays import Array
+from rankmap.plot._style import MISSING
 from rankmap.plot._view import Group
 
 LONGEST_SIDE = 160
@@ -34,10 +37,11 @@ class Picture(NamedTuple):
 
 
 class Line(NamedTuple):
-    points: str
+    path: str
+    """As SVG has it. It breaks off at gaps."""
+    dots: str
     colour: str
     is_dotted: bool
-    has_dots: bool
 
 
 class Lines(NamedTuple):
@@ -52,7 +56,7 @@ class Lines(NamedTuple):
     @property
     def size(self) -> int:
         """About how many characters of markup it takes."""
-        return sum(100 + len(line.points) * (1 + 2 * line.has_dots) for line in self.lines)
+        return sum(100 + len(line.path) + len(line.dots) for line in self.lines)
 
 
 def data_uri(media_type: str, content: bytes) -> str:
@@ -71,7 +75,13 @@ def gradient(colours: str) -> str:
 
 def picture(group: Group, sample: Array, *, whole: bool = False) -> Picture:
     """Return a sample shrunk to a tile or, if ``whole``, with every pixel as it is."""
-    image = Image.fromarray((255 * group.shares(group.shown(sample))).round().astype(np.uint8))
+    shares = group.shares(group.shown(sample))
+    image = Image.fromarray((255 * np.nan_to_num(shares)).round().astype(np.uint8))
+    if (gaps := np.isnan(shares)).any():
+        if image.mode == "L":
+            image.putpalette(_palette(group.colours))
+        image = image.convert("RGB")
+        image.paste(MISSING, mask=Image.fromarray(np.atleast_3d(gaps).any(axis=2)))
     ratio, buffer = image.width / image.height, io.BytesIO()
     if not whole:
         ratio = float(np.clip(ratio, 1 / 2, 2))
@@ -93,7 +103,19 @@ def _extremes(line: Array) -> Array:
     width = -(-2 * len(line) // _MOST_POINTS)
     stretches = np.pad(line, (0, -len(line) % width), mode="edge").reshape(-1, width)
     starts = np.arange(len(stretches)) * width
-    return np.union1d(starts + stretches.argmin(axis=1), starts + stretches.argmax(axis=1))
+    lows, highs = (np.nan_to_num(sign * stretches, nan=np.inf).argmin(axis=1) for sign in (1, -1))
+    return np.union1d(starts + lows, starts + highs)
+
+
+def _runs(x: Array, y: Array) -> list[list[str]]:
+    """Return the points between each gap and the next.
+
+    >>> _runs(np.arange(4), np.array([5, 6, np.nan, 8]))
+    [['0 5', '1 6'], ['3 8']]
+    """
+    points = zip(x.tolist(), y.tolist(), strict=True)
+    runs = groupby(points, lambda point: math.isnan(point[1]))
+    return [[f"{x} {round(y)}" for x, y in run] for is_gap, run in runs if not is_gap]
 
 
 def places(group: Group, count: int) -> Array:
@@ -111,7 +133,8 @@ def lines(
     limits: tuple[float, float] | None = None,
 ) -> Lines:
     shown = [group.shown(sample) for sample in samples]
-    low, high = limits or (min(map(np.min, shown)), max(map(np.max, shown)))
+    known = np.concatenate([each[np.isfinite(each)] for each in shown])
+    low, high = limits or ((known.min(), known.max()) if known.size else (0.0, 0.0))
     if group.signed:  # On one scale, the worst samples' errors look the largest.
         high = max(-low, high, group.high)
         low = -high
@@ -123,13 +146,15 @@ def lines(
     for sample, channels, colour in zip(samples, shown, colours, strict=True):
         for index, line in enumerate(channels):
             kept = _extremes(line)
-            points = np.column_stack([x[kept], depth(line[kept]).round().astype(int)])
+            runs = _runs(x[kept], depth(line[kept]))
+            has_dots = len(line) <= _MOST_DOTS
+            dots = [point for run in runs if has_dots or len(run) == 1 for point in run]
+            path = "".join(f"M{' '.join(run)}" for run in runs)
             is_imaginary = np.iscomplexobj(sample) and 2 * index >= len(channels)
-            text = " ".join(map(str, points.ravel().tolist()))
-            drawn.append(Line(text, colour, is_imaginary, len(line) <= _MOST_DOTS))
+            drawn.append(Line(path, "".join(f"M{dot}h0" for dot in dots), colour, is_imaginary))
     zero = float(depth(np.zeros(()))) if low <= 0 <= high else None
     numbers = [
-        (f"{sample.item():.5g}", colour)
+        ("missing" if np.isnan(sample).any() else f"{sample.item():.5g}", colour)
         for sample, colour in zip(samples, colours, strict=True)
         if sample.size == 1
     ]

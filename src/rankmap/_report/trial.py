@@ -51,6 +51,15 @@ class Case(NamedTuple):
     place: str = ""
 
 
+def _flat(samples: Array) -> Array:
+    return samples.reshape(len(samples), -1)
+
+
+def _root_mean(sums: Array, counts: Array) -> Array:
+    """Return NaN where there is nothing to average."""
+    return np.sqrt(sums / np.where(counts, counts, np.nan))
+
+
 class Trial(Generic[T]):
     """Each method's error on each test sample of one task, and the few samples worth showing."""
 
@@ -74,30 +83,42 @@ class Trial(Generic[T]):
         methods = {**task.usual, **task.trivial}
         outputs = {MAP: own} | {name: method(inputs) for name, method in methods.items()}
         if task.rival is not None:
-            outputs[OTHER] = task.rival(span.start, span.stop)
+            outputs[OTHER] = task.rival(first, targets)
         outputs = {name: trimmed(values, targets.shape[1:]) for name, values in outputs.items()}
         own, bars = outputs[MAP], None if bars is None else trimmed(bars, targets.shape[1:])
+        gaps = np.isnan(targets) if np.isnan(targets.sum()) else None
         for method, values in outputs.items():
-            self.squares[method][span] = self._summed(values - targets)
-        self._energy[span] = self._summed(targets).sum(axis=1)
-        self.sizes[span] = targets[0].size if task.weights is None else task.weights.sum()
+            self.squares[method][span] = self._summed(values - targets, gaps)
+        self._energy[span] = self._summed(targets, gaps).sum(axis=1)
+        self.sizes[span] = self._sizes(targets, gaps)
         if bars is not None:
-            within = (abs(own - targets) <= 2 * bars).reshape(len(own), -1)
-            self._covered[span], self._barred[span] = within.sum(axis=1), within.shape[1]
+            self._covered[span] = _flat(abs(own - targets) <= 2 * bars).sum(axis=1)
+            self._barred[span] = own[0].size if gaps is None else _flat(~gaps).sum(axis=1)
         return Block(first, inputs, targets, outputs, bars)
 
-    def _summed(self, values: Array) -> Array:
-        rows, weights = values.reshape(len(values), -1), self.task.weights
-        strips = np.array_split(
-            rows if weights is None else rows * np.sqrt(weights), self.squares[MAP].shape[1], axis=1
+    def _sizes(self, samples: Array, gaps: Array | None) -> Any:
+        """Return how many values of each sample count, or their total weight."""
+        if gaps is not None:
+            return self._summed(np.ones(samples.shape), gaps).sum(axis=1)
+        return samples[0].size if self.task.weights is None else self.task.weights.sum()
+
+    def _summed(self, values: Array, gaps: Array | None) -> Array:
+        rows, weights = (
+            _flat(values if gaps is None else np.where(gaps, 0, values)),
+            self.task.weights,
         )
+        rows = rows if weights is None else rows * np.sqrt(weights)
+        strips = np.array_split(rows, self.squares[MAP].shape[1], axis=1)
         wide = np.result_type(values, float)
         return np.column_stack([column_squares(np.asarray(each, wide).T) for each in strips])
 
     def add(self, block: Block) -> None:
         """Take in a block that has run. Blocks come in order, from one thread."""
         levels = abs(block.targets) if arrays.is_complex(block.targets) else block.targets
-        self.low, self.high = min(self.low, levels.min()), max(self.high, levels.max())
+        self.low, self.high = (
+            np.fmin.reduce(levels, None, initial=self.low),
+            np.fmax.reduce(levels, None, initial=self.high),
+        )
         fresh = range(block.first, block.first + len(levels))
         worst = self._worst([*self._kept, *fresh])
         self._kept = {
@@ -166,7 +187,8 @@ class RankedTrial(Trial[RankedTask]):
 
     def rms_of(self, differences: Array) -> Array:
         """Return the weighted RMS of each sample."""
-        return np.sqrt(self._summed(differences)[:, 0] / self.sizes.max())
+        gaps = np.isnan(differences)
+        return _root_mean(self._summed(differences, gaps)[:, 0], self._sizes(differences, gaps))
 
     @property
     def low_rank_rms(self) -> Array:
@@ -180,12 +202,12 @@ class RankedTrial(Trial[RankedTask]):
 
     @property
     def column_rms(self) -> Array:
-        return np.sqrt(self.sums.misses / self.sums.known)
+        return _root_mean(self.sums.misses, self.sums.known)
 
     @property
     def column_deviations(self) -> Array:
         """The standard deviation of each of the targets' values."""
-        return np.sqrt(self.sums.about_own_mean / self.sums.known)
+        return _root_mean(self.sums.about_own_mean, self.sums.known)
 
 
 class AnySizeTrial(Trial[AnySizeTask]):
@@ -250,6 +272,8 @@ def run_trials(
             for trial, block in zip(trials, each, strict=True):
                 trial.add(block)
             advance(len(block.inputs))
+    if not trials[0].sizes.any():
+        raise ValueError("every target is missing, so there is no error to measure.")
     return trials
 
 

@@ -54,7 +54,7 @@ def animation(
         *_, output, error = cases.rows(predict_at(model, cases.input_values, int(rank)))
         sheet.update(output)
         sheet.update(error)
-        title.set_text(f"rank {rank}: RMS error {np.sqrt(squares(error.values).mean()):.3g}")
+        title.set_text(f"rank {rank}: RMS error {np.sqrt(np.nanmean(squares(error.values))):.3g}")
         return []
 
     return FuncAnimation(sheet.figure, draw, frames, interval=300)

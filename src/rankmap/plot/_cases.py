@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array
+from rankmap._data.left_out import marked
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap.plot._pairs import AnySizePairs, Pairs, pairs_of, spaces_of
 from rankmap.plot._view import Group, Row, grouped
@@ -32,14 +33,17 @@ class Cases:
 
     @classmethod
     def first(cls, pairs: Pairs, count: int) -> Cases:
-        names = [space.names for space in spaces_of(pairs.model)]
-        inputs, targets = next(pairs.blocks(max(checked_count(count), 256 if any(names) else 1)))
-        given = Row("input", inputs[:count], names[0], population=inputs)
-        return cls.of(given, Row("truth", targets[:count], names[1], population=targets))
+        spaces = spaces_of(pairs.model)
+        height = max(checked_count(count), 256 if any(space.names for space in spaces) else 1)
+        inputs, targets = next(pairs.blocks(height))
+        given = Row.of("input", inputs[:count], spaces[0], population=inputs)
+        return cls.of(given, Row.of("truth", targets[:count], spaces[1], population=targets))
 
     @classmethod
     def of(cls, inputs: Row, truth: Row) -> Cases:
-        return cls(None if np.array_equal(inputs.values, truth.values) else inputs, truth)
+        return cls(
+            None if np.array_equal(inputs.values, truth.values, equal_nan=True) else inputs, truth
+        )
 
     @property
     def input_values(self) -> Array:
@@ -51,8 +55,8 @@ class Cases:
         return [
             truth,
             *([self.inputs] if self.inputs else []),
-            Row("output", outputs, truth.names),
-            Row("error", outputs - truth.values, truth.names, signed=True),
+            truth._replace(label="output", values=outputs),
+            truth._replace(label="error", values=outputs - truth.values, signed=True),
         ]
 
     def groups(self, outputs: Array) -> list[Group]:
@@ -109,8 +113,8 @@ def mode_rows(model: LowRankMap, count: int) -> list[Row]:
     rows = []
     for (label, vectors), space in zip(sides.items(), spaces_of(model), strict=True):
         flat = vectors[:count].reshape(count, -1)
-        scaled = flat / abs(flat).max(axis=1, keepdims=True)
-        rows.append(Row(label, scaled.reshape(count, *space.shape), space.names, signed=True))
+        scaled = marked(flat / np.nanmax(abs(flat), axis=1, keepdims=True), space.left_out)
+        rows.append(Row.of(label, scaled.reshape(count, *space.shape), space, signed=True))
     return rows
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankmap._data.arrays import Array
+from rankmap._data.left_out import marked
 from rankmap._maps.evaluation import Evaluation
 from rankmap._maps.ranks import rank_for_share
 from rankmap._models import LowRankMap
@@ -35,8 +36,8 @@ def _marker(count: int) -> dict[str, Any]:
 
 def _rms(model: LowRankMap, errors: Any) -> Array:
     """Return the error of one value, from the squared error of a whole sample."""
-    weights = model._metadata.data_weights
-    size = model._metadata.outputs.size if weights is None else weights.sum()
+    space, weights = model._metadata.outputs, model._metadata.data_weights
+    size = np.nansum(marked(np.ones(space.size) if weights is None else weights, space.left_out))
     return np.sqrt(np.maximum(errors, 0) / size)
 
 
@@ -186,6 +187,7 @@ def ridge_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 def draw_parity(ax: Axes | None, targets: Array, outputs: Array) -> Axes:
     ax = tidied(ax, "truth", "output")
     points = np.stack([targets.ravel(), outputs.ravel()])
+    points = points[:, np.isfinite(points).all(axis=0)]
     points = np.hstack([points.real, points.imag]) if np.iscomplexobj(points) else points
     points = np.random.default_rng(0).choice(
         points, min(points.shape[1], _MOST_POINTS), replace=False, axis=1

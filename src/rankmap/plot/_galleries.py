@@ -12,7 +12,7 @@ from rankmap.plot._cases import checked_count, first_predictions, mode_rows
 from rankmap.plot._pairs import as_map, read
 from rankmap.plot._sheet import Sheet
 from rankmap.plot._style import BLUE
-from rankmap.plot._view import Group, Row, as_lines, grouped, is_image
+from rankmap.plot._view import Group, Row, as_lines, axis_names, grouped, is_image
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,8 +47,9 @@ def gallery(
     count = min(checked_count(count), *map(len, sides.values()))
     shown = []
     for label, samples in sides.items():
-        values = read(samples, 0, max(count, 256 if samples.names else 1))
-        shown.append(Row(label, values[:count], samples.names, label in signed, values))
+        names = axis_names(samples.space)
+        values = read(samples, 0, max(count, 256 if names else 1))
+        shown.append(Row(label, values[:count], names, label in signed, values, samples.grid))
     if all(samples.size == 1 for samples in sides.values()):  # Single numbers make one line.
         shown = [Row(row.label, row.values.reshape(1, -1), signed=row.signed) for row in shown]
     return Sheet(grouped(shown), list(rows), titles).figure
@@ -78,8 +79,8 @@ def error_bars(model: Any, X: Any, y: Any = None, *, count: int = 4) -> Figure:
     cases, outputs, deviations = first_predictions(model, X, y, count)
     truth, *_, output, error = cases.rows(outputs)
     if is_image(outputs.shape[1:]):
-        sizes = Row("size of error", abs(error.values))
-        bars = Row("2 deviations", 2 * deviations)
+        sizes = Row("size of error", abs(error.values), grid=truth.grid)
+        bars = Row("2 deviations", 2 * deviations, grid=truth.grid)
         groups = [*grouped([truth, output], alike=["output"])]
         groups += grouped([sizes, bars], alike=[bars.label])
         groups[-1].colours, groups[-1].low = "magma", 0.0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.left_out import marked
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Samples
 from rankmap._data.shapes import describe
@@ -27,8 +28,8 @@ _BLOCK_VALUES = 2**22
 _BLOCK_SAMPLES = 1024
 _BYTES_PER_VALUE = 48  # The input, the target, the outputs of each method, and their errors.
 
-Reader: TypeAlias = Callable[[int, int], Array]
-"""Returns the samples from one number up to another, in their own shape."""
+Reader: TypeAlias = Callable[[int, Array], Array]
+"""Returns the samples from one number on, given their targets. They may have the same gaps."""
 
 
 def as_model(model: Any) -> LowRankMap | AnySizeModel:
@@ -63,10 +64,13 @@ def read(samples: Samples, start: int, stop: int) -> Array:
     return rows.astype(np.result_type(rows, float), copy=False).reshape(-1, *samples.shape)
 
 
-def read_finite(samples: Samples, start: int, stop: int, space: Space) -> Array:
-    values = read(samples, start, stop)
-    samples.refuse_nonfinite(values.reshape(len(values), -1), start)
-    return values.reshape(-1, *space.shape)
+def _read_known(samples: Samples, start: int, stop: int, space: Space, gaps: Any) -> Array:
+    """Return samples of ``space``, which may be NaN only where it leaves out, or at ``gaps``."""
+    rows = read(replace(samples, prepare=None), start, stop).reshape(-1, space.size)
+    if not np.isfinite(rows.sum()):
+        allowed = gaps | (space.left_out.mask if space.left_out else False)
+        samples.refuse_nonfinite(np.where(np.isnan(rows) & allowed, 0, rows), start)
+    return marked(rows, space.left_out).reshape(-1, *space.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,9 +97,10 @@ class Pairs:
         spaces = (metadata.samples,) if self.is_simulated else (metadata.inputs, metadata.outputs)
         width = metadata.inputs.size + metadata.outputs.size
         height = int(np.clip(_BLOCK_VALUES // width, 1, height))
+        fills = self.model.parameters.get("missing") == "fill"
         for start in range(0, len(self), height):
             sides = [
-                read_finite(side, start, start + height, space)
+                _read_known(side, start, start + height, space, fills)
                 for side, space in zip(self.batch.sides, spaces, strict=True)
             ]
             inputs, targets = self.model.simulate(*sides, seed=rng) if self.is_simulated else sides
@@ -105,7 +110,12 @@ class Pairs:
         """Return a reader of one more array, with an output or an input for each pair."""
         space = self.model._metadata.inputs if like_inputs else self.model._metadata.outputs
         samples = Batch.of(self.batch.sides[0], self.model._samples(values, space, label)).sides[1]
-        return lambda start, stop: read_finite(samples, start, stop, space)
+
+        def read_beside(start: int, targets: Array) -> Array:
+            gaps = np.isnan(targets).reshape(len(targets), -1)
+            return _read_known(samples, start, start + len(targets), space, gaps)
+
+        return read_beside
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,7 +171,7 @@ class AnySizePairs:
     def reader(self, values: Any, label: str) -> Reader:
         """Return a reader of one more collection, with an output for each pair."""
         self._require_sizes(samples := _one_each(values, label, len(self)))
-        return lambda start, stop: _floats(samples.stack(list(range(start, stop))))
+        return lambda start, targets: _floats(samples.stack([*range(start, start + len(targets))]))
 
 
 def _one_each(values: Any, label: str, count: int) -> Collection:

@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.lines import Line2D
 
 from rankmap._data.arrays import Array
-from rankmap.plot._style import line_colours, new_figure, tidied, whole_numbers
+from rankmap.plot._style import MISSING, line_colours, new_figure, tidied, whole_numbers
 from rankmap.plot._view import Group, Row, shortened
 
 if TYPE_CHECKING:
@@ -67,7 +67,7 @@ class Sheet:
             aspect = "equal" if max(sides) <= 3 * min(sides) else "auto"
             scale = {"cmap": group.colours, "vmin": group.low, "vmax": group.high}
             images.append(ax.imshow(picture, aspect=aspect, **scale))  # type: ignore[arg-type]
-            ax.set(xticks=[], yticks=[])
+            ax.set(xticks=[], yticks=[], facecolor=MISSING)
             ax.spines[:].set_color("#d5dae0")
         panels[0].set_ylabel(row.label, parse_math=False)
         if picture.ndim == 2:

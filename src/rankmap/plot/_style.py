@@ -19,6 +19,8 @@ INK, BLUE, ORANGE, GREEN, GREY, RED = (
     "#8f9aa6",
     "#b93a32",
 )
+MISSING = "#b5a37a"
+"""Shows through a picture where it has no value. No colour map has it."""
 COLOURS = {INK: "ink", BLUE: "blue", ORANGE: "orange", GREEN: "green", GREY: "grey", RED: "red"}
 _ROLES = {"truth": INK, "input": GREY, "observed": GREY, "output": BLUE, "error": RED}
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.grids import Grid
 from rankmap._data.space import Names, Space
 
 _MOST_CHANNELS = 4
@@ -50,6 +51,18 @@ def as_picture(sample: Array) -> Array:
         axis = min(axes, key=picture.shape.__getitem__)
         picture = picture.take(picture.shape[axis] // 2, axis)
     return picture
+
+
+def north_up(sample: Array, grid: Grid | None) -> Array:
+    """Return a field with its latitude next to last, running from the top of a picture down."""
+    for axis, dim in enumerate(grid.sizes if grid else ()):
+        assert grid is not None
+        marks = grid.coords.get(dim)
+        is_named = dim.lower() in ("lat", "latitude")
+        if marks and (is_named or marks.attrs.get("units") == "degrees_north") and sample.ndim > 1:
+            sample = np.flip(sample, axis) if marks.values[0] < marks.values[-1] else sample
+            return np.moveaxis(sample, axis, -2)
+    return sample
 
 
 def as_lines(sample: Array) -> Array:
@@ -93,6 +106,11 @@ class Row(NamedTuple):
     """Whether zero is the centre of the scale, as for errors and modes."""
     population: Array | None = None
     """More samples of the kind, which show the spread of a table's columns."""
+    grid: Grid | None = None
+
+    @classmethod
+    def of(cls, label: str, values: Array, space: Space, **options: Any) -> Row:
+        return cls(label, values, space.names, grid=space.grid, **options)
 
     @property
     def space(self) -> Space:
@@ -150,7 +168,9 @@ class Group:
         """Return the picture or the lines of one sample."""
         if self.spread is not None:
             sample = (sample - self.centre) / self.spread
-        return as_picture(sample) if self.is_image else as_lines(sample)
+        return (
+            as_picture(north_up(sample, self.rows[0].grid)) if self.is_image else as_lines(sample)
+        )
 
     def shares(self, picture: Array) -> Array:
         """Return each value's place on the scale, from 0 to 1."""
@@ -180,8 +200,9 @@ def table_units(row: Row) -> tuple[Array | float, Array | None]:
     """Return the columns' means and deviations, if one scale would flatten some of them."""
     if len(row.names or ()) < 2 or row.population is None or abscissae(row.names) is not None:
         return 0.0, None
-    centre, spread = row.population.mean(axis=0), row.population.std(axis=0)
-    if not (spread > 0).any() or np.ptp(abs(row.population)) < 30 * spread[spread > 0].min():
+    known = np.ma.masked_invalid(row.population)
+    centre, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
+    if not (spread > 0).any() or abs(known).ptp() < 30 * spread[spread > 0].min():
         return 0.0, None
     return centre, np.where(spread > 0, spread, math.inf)
 

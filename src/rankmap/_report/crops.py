@@ -8,7 +8,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._report import tiles
-from rankmap._report.tasks import UNCHANGED
+from rankmap._report.baselines import UNCHANGED
 from rankmap._report.trial import MAP, AnySizeTrial, Case
 from rankmap._report.verdict import decibels, psnr
 from rankmap.plot._style import BLUE, GREY, INK, RED

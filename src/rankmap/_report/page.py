@@ -22,10 +22,10 @@ from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
 from rankmap._report import charts, tiles, verdict
 from rankmap._report.bands import profile
+from rankmap._report.baselines import TUNING_SAMPLES
 from rankmap._report.crops import crop
 from rankmap._report.gallery import gallery, modes
 from rankmap._report.recipe import KINDS, recipe
-from rankmap._report.tasks import TUNING_SAMPLES
 from rankmap._report.trial import AnySizeTrial, RankedTrial, Trial, run_trials
 from rankmap._report.trust import trust
 from rankmap._report.verdict import Verdict

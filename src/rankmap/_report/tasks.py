@@ -1,11 +1,11 @@
-"""What a model is asked to do, and what one would do without it."""
+"""What a model is asked to do: predict, and for an operator also solve."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,9 +14,9 @@ from rankmap._data.samples import Samples
 from rankmap._data.shapes import same_space
 from rankmap._data.space import Space
 from rankmap._maps.evaluation import Evaluator, Ranks
-from rankmap._models import LearnedOperator, LowRankMap
-from rankmap._models.local_fit import fit_baseline
-from rankmap._models.protocol import AnySizeModel
+from rankmap._models import LearnedOperator
+from rankmap._report import baselines
+from rankmap._report.baselines import UNCHANGED, Method
 from rankmap.plot._cases import predict_at
 from rankmap.plot._curves import keeps_its_space
 from rankmap.plot._pairs import AnySizePairs, Pairs, Reader, spaces_of
@@ -24,12 +24,6 @@ from rankmap.plot._view import is_image, is_signal
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
-
-Method: TypeAlias = Callable[[Array], Array]
-
-UNCHANGED = "the input unchanged"
-TUNING_SAMPLES = 128
-_CHEAP_OPERATORS = ("Convolution", "Downsample", "Fourier", "GaussianBlur", "Mask", "Radon")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -58,7 +52,7 @@ class RankedTask(Task):
     targets: Space
     rank: int
     run_at: Callable[[Array, int], Array]
-    evaluator: Evaluator = field(repr=False)
+    evaluator: Evaluator
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -74,7 +68,7 @@ def any_size_task(pairs: AnySizePairs, head: tuple[Array, Array], compare: Any) 
         name="predict",
         run=partial(model.predict, return_std=True),
         trivial={UNCHANGED: np.asarray} if inputs.shape == targets.shape else {},
-        usual=_baseline_of(model),
+        usual={baselines.name_of(model): model.baseline},
         rival=None if compare is None else pairs.reader(compare, "compare"),
         peak=_byte_peak(pairs.sides[-1].sample(0)) or model.peak,
         axes=model.axes,
@@ -89,9 +83,10 @@ def ranked_tasks(
     tasks = [_predicting(pairs)]
     if isinstance(model, LearnedOperator):
         tasks.insert(0, _solving(model, pairs, head[0]))
-    if model.kind not in ("autoencoder", "forward"):
+    space = tasks[0].targets
+    if model.kind not in ("autoencoder", "forward") and (is_image(space.shape) or is_signal(space)):
         sides = head[::-1] if tasks[0].is_reversed else head
-        usual = _usual(tasks[0], *sides, model.operator if operator is None else operator)
+        usual = baselines.usual(*sides, model.operator if operator is None else operator)
         tasks[0] = replace(tasks[0], usual=usual)
     if compare is not None:
         # They stand beside what `predict` returns, unless only `solve` has their shape.
@@ -107,11 +102,14 @@ def ranked_tasks(
 def _predicting(pairs: Pairs) -> RankedTask:
     model, (inputs, outputs) = pairs.model, spaces_of(pairs.model)
     evaluator = replace(model._evaluator, comparable=False)
+    mean = evaluator.training_mean.reshape(outputs.shape)
     are_made = pairs.is_simulated and model.kind == "forward"
     return RankedTask(
         name="predict",
         run=partial(model.predict, return_std=True),
-        trivial=_trivial(model, "the training mean", evaluator.training_mean, outputs),
+        trivial=baselines.trivial(
+            "the training mean", mean, keeps_its_space=keeps_its_space(model)
+        ),
         usual={},
         peak=None if are_made else _byte_peak(pairs.batch.sides[-1].values),
         weights=evaluator.weights,
@@ -134,7 +132,7 @@ def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
     ranks = Ranks(
         lambda solved: np.nan_to_num(solved.reshape(-1, size)) @ duals, vectors, np.zeros(size)
     )
-    mean = _entry_means(images).ravel()
+    mean = baselines.entry_means(images)
 
     def solve_at(data: Array, rank: int) -> Array:
         if not rank:
@@ -144,7 +142,9 @@ def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
     return RankedTask(
         name="solve",
         run=lambda data: (model.solve(data), None),
-        trivial=_trivial(model, "the test samples' own mean", mean, inputs),
+        trivial=baselines.trivial(
+            "the test samples' own mean", mean, keeps_its_space=keeps_its_space(model)
+        ),
         usual={},
         peak=_byte_peak(pairs.batch.sides[0].values),
         weights=weights,
@@ -153,52 +153,8 @@ def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
         targets=inputs,
         rank=model.rank,
         run_at=solve_at,
-        evaluator=Evaluator(mean, False, ranks, weights),
+        evaluator=Evaluator(mean.ravel(), False, ranks, weights),
     )
-
-
-def _trivial(model: LowRankMap, name: str, mean: Array, space: Space) -> dict[str, Method]:
-    def constant(inputs: Array) -> Array:
-        return np.broadcast_to(mean.reshape(space.shape), (len(inputs), *space.shape))
-
-    unchanged = partial(_filled, fill=mean.reshape(space.shape))
-    return ({UNCHANGED: unchanged} if keeps_its_space(model) else {}) | {name: constant}
-
-
-def _filled(samples: Array, fill: Array) -> Array:
-    return np.where(np.isnan(samples), fill, samples) if np.isnan(samples.sum()) else samples
-
-
-def _entry_means(samples: Array) -> Array:
-    """Return the mean of each entry, and that of all values for an entry that has none."""
-    means = np.ma.masked_invalid(samples).mean(axis=0)
-    return np.ma.filled(means, np.ma.filled(np.ma.mean(means), 0))
-
-
-def _usual(
-    task: RankedTask, inputs: Array, targets: Array, operator: Operator | None
-) -> dict[str, Method]:
-    """Return the usual way to restore such images or signals, tuned on these, if there is one."""
-    if not (is_image(task.targets.shape) or is_signal(task.targets)):
-        return {}
-    # An operator that is a matrix or code has only a slow inverse, so the pairs are tried first.
-    is_known = str(operator).startswith(_CHEAP_OPERATORS)
-    inputs, targets = inputs[:TUNING_SAMPLES], targets[:TUNING_SAMPLES]
-    fill = _entry_means(inputs)
-    sides = _filled(inputs, fill), _filled(targets, _entry_means(targets))
-    for known in [operator, None] if is_known else dict.fromkeys([None, operator]):
-        try:
-            plain = fit_baseline(*sides, known)
-        except (TypeError, ValueError):  # No plain method leads from such inputs to such targets.
-            continue
-        ((name, method),) = _baseline_of(plain).items()
-        return {name: lambda inputs: method(_filled(inputs, fill))}
-    return {}
-
-
-def _baseline_of(model: AnySizeModel) -> dict[str, Method]:
-    name = model.baseline_name
-    return {name if name.endswith("tion") else f"the {name}": model.baseline}
 
 
 def _byte_peak(values: Any) -> float | None:

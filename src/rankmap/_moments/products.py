@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import math
 from enum import Enum, auto
-from typing import Literal
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 

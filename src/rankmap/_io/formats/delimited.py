@@ -85,13 +85,21 @@ def _rows(text: Any, options: Options) -> Iterator[Row]:
     if sep == " ":
         lines = (line.expandtabs(1).strip(" \n") + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    for cells in reader:
-        if "\n" in (joined := "\0".join(cells)) and re.search(rf"[{sep}]-?\d[^\0]*\n", joined):
-            raise Refusal(f"row {number} opens a quote that takes in other cells. Close it.")
-        is_comment = sep == " " and cells and re.fullmatch(r"#\D*", cells[0])
-        if number > 1 or not cells or not cells[0].lower().startswith("sep="):
-            yield number, [" ".join(cells)] if is_comment else [*map(str.strip, cells)]
-        number = reader.line_num + 1
+    with suppress(csv.Error):  # A cell longer than any number or label.
+        for cells in reader:
+            inner = (cell.rpartition("\n")[0] for cell in cells)
+            if "\n" in "".join(cells) and any(re.search(rf"[{sep}]-?\d", s) for s in inner):
+                break
+            if sep == " " and cells and re.fullmatch(r"#\D*", cells[0]):
+                cells = [" ".join(cells)]
+            if any(cells) and (number > 1 or not cells[0].lower().startswith("sep=")):
+                yield number, [*map(str.strip, cells)]
+            number = reader.line_num + 1
+        else:
+            return
+    raise Refusal(
+        f"row {number} opens a quote that it does not close, or has a huge cell. Correct it."
+    )
 
 
 def _separator(text: Any, options: Options) -> str:

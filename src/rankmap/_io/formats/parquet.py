@@ -49,6 +49,10 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
 
 
 def _read_file(path: Path) -> Any:
+    if any(b"pandas.period" in (f.metadata or {}).values() for f in parquet.read_schema(path)):
+        import pandas as pd
+
+        pa.array(pd.PeriodIndex([], freq="D"))  # This teaches Arrow what a period is.
     with parquet.ParquetFile(path) as file:
         require_room((file.metadata.num_rows, file.metadata.num_columns), np.complex128)
         return file.read()
@@ -85,8 +89,8 @@ def _simple(field: Any, cells: Any) -> tuple[Any, bool]:
         return text, not matches(text, r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?").any()
     # Dates, periods, durations and the rest, spelled as pandas writes them in a CSV file.
     series = cells.to_pandas()
-    text = series.map(bytes.hex, "ignore") if types.is_fixed_size_binary(kind) else series
-    return pa.array(text.astype(str).where(series.notna(), "").tolist(), pa.string()), True
+    series = series.map(bytes.hex, "ignore") if "binary" in str(kind) else series
+    return pa.array(series.astype(str).where(series.notna(), "").tolist(), pa.string()), True
 
 
 def write(path: Path, output: Output) -> None:

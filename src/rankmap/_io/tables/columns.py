@@ -1,8 +1,8 @@
 """Sorting a table's columns into values and row labels, and refusing what is neither."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,7 +14,7 @@ from rankmap._io.dataset import Dataset
 from rankmap._io.errors import Refusal, some
 from rankmap._io.tables import clues
 from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_missing, matches, to_numbers
-from rankmap._io.tables.options import Options, among, doubt
+from rankmap._io.tables.options import Options, among, doubt, span
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,6 +165,8 @@ def _count_before_totals(table: Table, data: list[np.ndarray], options: Options)
     is_odd = np.zeros(count, bool)
     for cells in (cells for cells in table.columns[:9] if cells.type == "string"):
         found = matches(cells, f"{clues.SUMMARY}|#[^A-Z].*" if cells is first else clues.SUMMARY)
+        if cells is not first and found.sum() > 1:  # As in good, average, poor.
+            found &= matches(cells, "(?i).*total.*")
         is_odd |= found & (2 * found.sum() <= count)  # Else it is a kind of sample.
     for row in range(max(1, count - 3), count):
         rtol = 0.01 if is_odd[row] else 1e-7
@@ -175,25 +177,22 @@ def _count_before_totals(table: Table, data: list[np.ndarray], options: Options)
         *before, label = (clues.form(str(cell)) for cell in first[max(0, row - 3) : row + 1])
         breaks_series = len({*before}) == 1 and "0" in before[0] and "0" not in label
         is_odd[row] |= row > 2 and chance < (0.1 if breaks_series else 1e-3)
-    for row in table.rows[:count][is_odd[:count]]:
-        if not among(options.keep, row):
-            sample, other = ("a sample", f"keep={row}"), ("a summary or comment", f"skip={row}")
-            raise doubt(f"row {row}", sample, other, ("the first of several", f"skip={row}-"))
+    if odd := [row for row in table.rows[:count][is_odd[:count]] if not among(options.keep, row)]:
+        sample, rest = ("a sample", f"keep={span(odd[0], odd[-1])}"), f"skip={odd[0]}-"
+        other = "a summary or comment", f"skip={','.join(map(str, odd[:20]))}"
+        raise doubt(f"row {odd[0]}", sample, other, ("the first of a block of them", rest))
     return count
 
 
-def _passed_rows(table: Table, count: int) -> list[str]:
-    """Return phrases such as 'rows 1-2, 7 (comments)'."""
-    rows, runs = table.rows, dict[str, list[list[int]]]()
-    gaps = (range(rows[k] + 1, rows[k + 1]) for k in np.flatnonzero(np.diff(rows) > 1))
-    passed = {row: "blank or skipped" for gap in gaps for row in gap} | table.passed
-    for row, why in sorted((passed | dict.fromkeys(rows[count:], "a total or mean")).items()):
-        if (found := runs.setdefault(why, [])) and found[-1][-1] == row - 1:
-            found[-1][1:] = [row]
-        else:
-            found.append([row])
-    texts = {why: ["-".join(map(str, run)) for run in found] for why, found in runs.items()}
-    return [
-        f"row{'s' * (not ','.join(t).isdecimal())} {', '.join(t[:5])}{', …' * (len(t) > 5)} ({why})"
-        for why, t in texts.items()
-    ]
+def _passed_rows(table: Table, count: int) -> Iterator[str]:
+    """Yield phrases such as 'rows 1-2, 7 (comments)'."""
+    rows, groups = table.rows, defaultdict[str, Any](list)
+    for row, why in sorted((table.passed | dict.fromkeys(rows[count:], "a total or mean")).items()):
+        groups[why].append(row)
+    if rows[-1] - rows[0] >= len(rows):
+        groups["blank or skipped"] = np.setdiff1d(np.r_[rows[0] : rows[-1]], [*rows, *table.passed])
+    for why, found in groups.items():
+        runs = np.split(found, np.flatnonzero(np.diff(found) > 1)[:5] + 1) if len(found) else []
+        spans = [span(run[0], run[-1]) for run in runs[:5]] + ["…"] * len(runs[5:])
+        if spans:
+            yield f"row{'s' * (len(found) > 1)} {', '.join(spans)} ({why})"

@@ -36,7 +36,7 @@ def parse(key: str | None) -> Options:
             )
         name, _, value = option.partition("=")
         if name in ("skip", "keep"):
-            ends = [span.split("-") for span in value.split(",")]
+            ends = [run.split("-") for run in value.split(",")]
             spans = (range(int(end[0]), int(end[-1] or 2**62) + 1) for end in ends)
             given[name] = (*given.get(name, ()), *spans)
         elif name in ("labels", "values"):
@@ -47,7 +47,11 @@ def parse(key: str | None) -> Options:
 
 
 def among(spans: tuple[range, ...], row: int) -> bool:
-    return bool(spans) and any(int(row) in span for span in spans)
+    return bool(spans) and any(int(row) in run for run in spans)
+
+
+def span(first: int, last: int) -> str:
+    return f"{first}-{last}" if last > first else str(first)
 
 
 def doubt(subject: str, *readings: tuple[str, str]) -> Refusal:

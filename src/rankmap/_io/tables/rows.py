@@ -12,7 +12,7 @@ from rankmap._io.errors import Refusal
 from rankmap._io.tables.clues import ERROR, LABEL_NAME, form, is_axis
 from rankmap._io.tables.columns import Table
 from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_number, is_word, to_numbers
-from rankmap._io.tables.options import Options, among, doubt
+from rankmap._io.tables.options import Options, among, doubt, span
 
 Row = tuple[int, list[Any]]  # A row's number in its file, and its cells: stripped text, or floats.
 _UNIT = re.compile(r"\((?![\d.,]+\)).*\)|\[.*\]|[-–—=]+")  # Not (2.5), an accountant's minus.
@@ -163,18 +163,13 @@ def _is_footer(rows: list[Row], last: Row, pattern: _Pattern) -> bool:
     return not is_table and (not is_sample or bool(re.match(r"(\W)\1\1", _text(cells[0]))))
 
 
-def _span(first: int, last: int) -> str:
-    return f"{first}-{last}" if last > first else str(first)
-
-
 def _interrupted(row: Row, last: Row) -> Refusal:
-    span = _span(row[0], last[0])
     return doubt(
         f"{_show(row)}, which is unlike the samples,",
-        ("a note", f"skip={span}"),
-        ("a sample", f"keep={span}"),
+        ("a note", f"skip={span(row[0], last[0])}"),
+        ("a sample", f"keep={span(row[0], last[0])}"),
         ("the start of a second table, to leave out", f"skip={row[0]}-"),
-        ("to read alone", f"skip=1-{row[0] - 1}"),
+        ("to read in place of the first", f"skip=1-{row[0] - 1}"),
     )
 
 
@@ -200,7 +195,7 @@ def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | 
         names = [cell for cell in rows[upper][1] if cell != ""]
         if rows[lower][0] - rows[upper][0] == lower - upper and len({*names}) == len(names):
             first, second = rows[upper][0], rows[lower][0]
-            other = f"the header, and not {_show(rows[upper])}", f"skip={_span(first, second - 1)}"
+            other = f"the header, and not {_show(rows[upper])}", f"skip={span(first, second - 1)}"
             subject = f"{_show(rows[lower])}, unless it is a sample to correct,"
             raise doubt(subject, ("units or a note", f"skip={second}"), other)
     return lower

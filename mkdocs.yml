@@ -18,6 +18,7 @@ nav:
       - examples.md
   - Reference:
       - files.md
+      - tables.md
       - model-format.md
       - operators.md
       - tomography.md

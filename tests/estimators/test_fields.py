@@ -90,6 +90,19 @@ def test_a_map_of_plain_arrays_gives_a_field_its_own_labels():
     xr.testing.assert_allclose(result, reconstruction(field))
 
 
+def test_a_blur_keeps_the_grid():
+    field, blur = temperatures(), rankmap.operators.GaussianBlur((4, 4), sigma=1.0, size=3)
+    result = rankmap.ForwardMap(operator=blur).fit(field).predict(field[:, ::-1])
+    xr.testing.assert_allclose(result, field.copy(data=blur.apply(field.values)))
+
+
+def test_a_coordinate_and_column_names_stand_for_each_other():
+    field = temperatures().isel(lon=0, drop=True)
+    table, expected = field.to_pandas(), PCA(2).fit(field.values).transform(field.values)
+    for fitted, given_ in (field, table.iloc[:, ::-1]), (table, field[:, ::-1]):
+        assert_close(abs(Autoencoder(rank=2).fit(fitted).transform(given_)), abs(expected))
+
+
 def test_fields_stay_lazy(model, tmp_path, monkeypatch):
     field = temperatures()
     lazy = field[:, ::-1].chunk(time=20, lat=2)

@@ -86,6 +86,12 @@ def test_every_type_of_number_is_taken_and_nothing_else(library):
             fitted(send(X.assign(extra=cells)), y)
 
 
+def test_a_series_of_dask_holds_targets_or_weights():
+    X, y = (side.set_axis(INDEXES["text"]) for side in numbers())
+    targets, weights = (dd.from_pandas(each[::-1], 2, sort=False) for each in (y.u, y.v**2))
+    assert_close(fitted(X, targets, sample_weight=weights).coef_, ridge(X, y.u, y.v**2).coef_)
+
+
 def test_a_batch_of_arrow_records_is_a_frame_too():
     X, y = numbers()
     predictions = fitted(X, y).predict(pa.RecordBatch.from_pandas(X[["c", "b", "a"]]))

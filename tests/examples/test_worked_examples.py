@@ -1,7 +1,10 @@
-"""The tomography, calibration and surrogate scripts."""
+"""The scripts on tomography, calibration, a surrogate and the modes of a field."""
 
+import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
+from sklearn.decomposition import PCA
 
 import rankmap
 
@@ -48,3 +51,20 @@ def test_surrogate(example, tmp_path):
     # Dye is conserved, so the true jump has an eigenvalue of one and none larger.
     assert results["largest growth per jump"] == pytest.approx(1, abs=1e-5)
     assert (tmp_path / "forecast.png").exists()
+
+
+def test_sea_modes(example, tmp_path, monkeypatch, rng, capsys):
+    coords = {"time": pd.date_range("2000", periods=30), "lat": [5.0, 0.0], "lon": np.arange(6)}
+    is_sea = np.arange(12).reshape(2, 6) % 5 > 0
+    field = xr.DataArray(rng.normal(290, 1, (30, 2, 6)), coords, name="sst").where(is_sea)
+    field.to_netcdf(tmp_path / "sst.nc")
+    monkeypatch.setattr("sys.argv", ["", str(tmp_path / "sst.nc"), str(tmp_path / "modes.nc")])
+    example("sea_modes")
+
+    result, pca = xr.load_dataset(tmp_path / "modes.nc"), PCA(3).fit(field.values[:, is_sea])
+    assert result.reconstruction.coords.equals(field.coords)
+    assert (result.modes.notnull() == is_sea).all()
+    assert (result.reconstruction.notnull() == is_sea).all()
+    assert np.allclose(abs(result.modes.values[:, is_sea]), abs(pca.components_))
+    assert np.allclose(result.amplitudes.var("time", ddof=1), pca.explained_variance_)
+    assert f"{pca.explained_variance_ratio_.sum():.1%}" in capsys.readouterr().out

@@ -5,10 +5,14 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+import numpy as np
+
 from rankmap._data.arrays import AnyArray
 from rankmap._data.grids import Alignment, Grid
+from rankmap._data.matching import find, positions
 from rankmap._data.memory import ALWAYS_FITS
 from rankmap._data.shapes import some
+from rankmap._data.space import Space
 
 
 def is_field(values: object) -> bool:
@@ -16,8 +20,8 @@ def is_field(values: object) -> bool:
     return xarray is not None and isinstance(values, (xarray.DataArray, xarray.Dataset))
 
 
-def samples_first(field: Any, grid: Grid | None, label: str) -> Any:
-    """Return the DataArray with the one dimension that ``grid`` lacks in front."""
+def samples_first(field: Any, space: Space, observed: Space | None, label: str) -> Any:
+    """Return the DataArray with the one dimension that the space lacks in front."""
     if hasattr(field, "data_vars"):
         if len(names := list(field.data_vars)) != 1:
             raise ValueError(
@@ -25,6 +29,7 @@ def samples_first(field: Any, grid: Grid | None, label: str) -> Any:
                 "them with to_dataarray() and put the dimension of samples first."
             )
         field = field[names[0]]
+    grid = space.grid if space.is_labelled or not observed else observed.grid
     if grid is None or not grid.sizes.keys() <= set(field.dims):
         return field
     if not (others := [dim for dim in field.dims if dim not in grid.sizes]):
@@ -39,17 +44,22 @@ def samples_first(field: Any, grid: Grid | None, label: str) -> Any:
     return field if field.dims[0] == first else field.transpose(first, ...)
 
 
-def alignment(field: Any, grid: Grid | None, label: str, *, loosely: bool) -> Alignment | None:
-    """Return what puts a field's samples on ``grid``, or None if they are on it or cannot be.
+def alignment(field: Any, space: Space, observed: Space | None, label: str) -> Alignment | None:
+    """Return what puts a field's samples in ``space``, or None if they are taken as they are.
 
-    ``loosely`` is for observations of samples that lie on ``grid``. See `Grid.alignment`.
+    Where that has no labels, observations are turned the way of the ``observed`` samples.
     """
     found = Grid.of(field)
-    if not (grid and found and grid.sizes and found.sizes) or found == grid:
+    if found is None or not found.sizes or found == space.grid:
         return None
-    if loosely and found.sizes.keys() != grid.sizes.keys():
-        return None
-    return grid.alignment(found, label, only_direction=loosely)
+    if space.grid and space.grid.sizes:
+        return space.grid.alignment(found, label)
+    if space.names and found.marks and None not in find(found.marks, space.names):
+        return Alignment((0,), (np.array(positions(found.marks, space.names, label)),))
+    if not space.is_labelled and observed and observed.grid:
+        is_alike = found.sizes.keys() == observed.grid.sizes.keys()
+        return observed.grid.alignment(found, label, only_direction=True) if is_alike else None
+    return None
 
 
 def values_of(field: Any) -> Any:
@@ -62,6 +72,8 @@ def like_field(values: AnyArray, like: Any, grid: Grid | None) -> Any:
     numbered = {f"dim_{axis}": length for axis, length in enumerate(values.shape) if axis}
     grid = grid or Grid(numbered, {}, {}, None, {})
     along = like.dims[0]
+    if along in grid.sizes:
+        raise ValueError(f"the samples lie along {along!r}, as the results' entries do. Rename it.")
     others = [
         name
         for name, each in like.coords.variables.items()

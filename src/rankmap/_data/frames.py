@@ -72,15 +72,16 @@ def column_names(frame: Any) -> Names:
     return None if columns == list(range(len(columns))) else tuple(map(str, columns))
 
 
-def read(frame: Any, label: str, known: Space, *, learn: bool) -> tuple[AnyArray, Space]:
+def read(
+    frame: Any, label: str, known: Space, observed: Space | None, *, learn: bool
+) -> tuple[AnyArray, Space]:
     """Return an opened frame's numbers, and their space: the ``known`` one, if both have names.
 
     With ``learn``, categories may have levels that the known space does not have yet.
     """
     names = column_names(frame)
     found = names or tuple(map(str, range(len(frame.columns))))
-    if names and (marks := known.marks) and None not in find(names, marks):
-        return _numbers(frame, positions(names, marks, label), marks, (), label), known
+    known = known.for_columns(names, observed)
     if known.names and (names or set(known.names) <= set(found)):
         # The map's own outputs have a column for each level.
         is_encoded = bool(known.categories) and None not in find(found, known.names)

@@ -55,5 +55,6 @@ def as_modes(vectors: Array, space: Space) -> Any:
     shaped = marked(vectors, space.left_out).reshape(len(vectors), *space.shape)
     if space.grid is None:
         return shaped
-    modes = space.grid.field(shaped, ("mode",)).drop_attrs(deep=False)  # They have no units.
-    return modes.assign_coords(mode=np.arange(1, len(vectors) + 1))
+    dim = "output_mode" if "mode" in space.grid.sizes else "mode"  # The samples may be codes.
+    modes = space.grid.field(shaped, (dim,)).drop_attrs(deep=False)  # They have no units.
+    return modes.assign_coords({dim: np.arange(1, len(vectors) + 1)})

@@ -11,19 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._data import arrays, fields, frames
+from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.categories import Categories
 from rankmap._data.grids import Grid
 from rankmap._data.indexes import order_of
+from rankmap._data.intake import UNLABELLED, matched, numeric
 from rankmap._data.left_out import LeftOut
-from rankmap._data.numbers import numeric
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Names, Space
 
-describe = format_size
-
-_UNKNOWN = Space(())
 _GAP_ADVICE = (
     'Remove that sample, or fit with missing="fill", which autoencoders, denoisers, inverse maps '
     "and regressions take."
@@ -71,9 +68,9 @@ class Samples:
         """
         if isinstance(values, Samples):
             return values
-        found, origin = _UNKNOWN, None
+        found, origin = UNLABELLED, None
         if type(values) is not np.ndarray:
-            values, found, origin = _matched(values, label, space or found, observed, learn)
+            values, found, origin = matched(values, label, space or found, observed, learn=learn)
         values = numeric(values, label)
         shape = tuple(values.shape)
         if len(shape) < (1 if scalars else 2):
@@ -158,31 +155,6 @@ class Samples:
                 f"sample {self.first + start + row}, entry {entry}. "
                 + (_GAP_ADVICE if is_gap else "Remove that sample or correct the value.")
             )
-
-
-def _matched(
-    values: Any, label: str, space: Space, observed: Space | None, learn: bool
-) -> tuple[Any, Space, Any]:
-    """Return the array in ``values``, the labels of its entries, and what labels its rows."""
-    borrows = observed is not None and not space.is_labelled
-    if fields.is_field(values):
-        grid = observed.grid if observed and borrows else space.grid
-        field = fields.samples_first(values, grid, label)
-        alignment = fields.alignment(field, grid, label, loosely=borrows)
-        field = alignment(field) if alignment else field
-        found = space.grid if alignment and not borrows else Grid.of(field)
-        return fields.values_of(field), Space((), grid=found), field
-    origin = frames.category_as_frame(values)
-    if not frames.is_frame(origin):
-        return values, _UNKNOWN, values if hasattr(type(values), "loc") else None
-    frame = frames.opened(origin)
-    if (
-        observed
-        and borrows
-        and set(frames.column_names(frame) or ()) == set(observed.columns or ())
-    ):
-        space = observed
-    return *frames.read(frame, label, space, learn=learn), origin
 
 
 def _copy_and_release(block: np.memmap[Any, Any]) -> Array:

@@ -12,7 +12,7 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.categories import Categories, entry_names, pooled
 from rankmap._data.grids import Grid
 from rankmap._data.left_out import LeftOut
-from rankmap._data.matching import positions
+from rankmap._data.matching import find, positions
 
 Names: TypeAlias = tuple[str, ...] | None
 
@@ -63,10 +63,17 @@ class Space(NamedTuple):
             return self.names
         return tuple(dict.fromkeys(self.entry_columns or ()))
 
-    @property
-    def marks(self) -> Names:
-        """The coordinate of a field of one dimension, as text. It can stand for column names."""
-        return self.grid.marks if self.grid else None
+    def for_columns(self, found: Names, observed: Space | None) -> Space:
+        """Return the space whose names a table with the columns ``found`` is matched to.
+
+        Observations need not be named like the ``observed`` samples, but if they are, those
+        names hold. So does the coordinate of a field of one dimension, such as a wavelength.
+        """
+        if found and observed and not self.is_labelled:
+            return observed if set(found) == set(observed.columns or ()) else self
+        marks = self.grid.marks if self.grid else None
+        is_marked = found and marks and None not in find(found, marks)
+        return self._replace(names=marks) if is_marked else self
 
     def field(self) -> Any:
         """Return a DataArray with one sample's coordinates and no data, or None if it has none."""

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from rankmap._data.arrays import AnyArray
-from rankmap._data.samples import Samples, describe
+from rankmap._data.samples import Samples
+from rankmap._data.shapes import format_size
 from rankmap._estimators.base import LowRankEstimator
 from rankmap._models.settings import Settings
 
@@ -181,7 +182,7 @@ class InverseMap(_WithPrior):
         observations = Settings.checked(self._kind, (space,), self.get_params(deep=False)).inputs
         if observations.size != space.size:
             raise ValueError(
-                f"fit takes samples of {describe(space.shape)} values, but transform takes "
-                f"observations of {describe(observations.shape)}. Call the two separately."
+                f"fit takes samples of {format_size(space.shape)} values, but transform takes "
+                f"observations of {format_size(observations.shape)}. Call the two separately."
             )
         return self.fit(X, y, **fit_params).transform(X)

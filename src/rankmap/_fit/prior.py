@@ -15,8 +15,8 @@ import numpy as np
 import scipy
 
 from rankmap._data.arrays import Array, Shape, column_squares
+from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
-from rankmap._data.threads import thread_count
 from rankmap._linalg import lapack
 from rankmap._moments.sketch import PLENTIFUL
 from rankmap._moments.statistics import Statistics

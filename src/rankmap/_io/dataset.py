@@ -115,8 +115,7 @@ class Dataset:
             )
         chosen = {offered[at] for at in places if at is not None}
         columns = tuple(name for name in offered if name in chosen or name not in self.labels)
-        levels = {name: self._coded(name).levels for name in columns if name in chosen}
-        categories = tuple((name, tuple(sorted(each))) for name, each in levels.items())
+        categories = tuple((n, tuple(self._coded(n).levels)) for n in columns if n in chosen)
         return self.in_space(Space.of_table(columns, categories, self.source)) if names else self
 
     def in_space(self, space: Space, observed: Space | None = None) -> Dataset:
@@ -124,11 +123,9 @@ class Dataset:
 
         ``observed`` is as for `Samples.of`. Shapes are not checked.
         """
-        borrows = observed is not None and not space.is_labelled
         if self.field is not None:
-            return self._on_grid(observed.grid if observed and borrows else space.grid, borrows)
-        if observed and borrows and set(self.columns or ()) == set(observed.names or ()):
-            space = observed
+            return self._on_grid(space, observed)
+        space = space.for_columns(self.columns, observed)
         if not space.categories or self.columns is None:
             return self.with_columns(space.names)
         if None not in find(self.columns, space.names or ()):  # Encoded already.
@@ -151,13 +148,13 @@ class Dataset:
         cells = self.labels.get(name) or list(map(level_name, self._numbers(name).tolist()))
         return Coded.of(cells, missing=_NO_LEVEL.difference(levels))
 
-    def _on_grid(self, grid: Grid | None, loosely: bool) -> Dataset:
-        data, field = self, fields.samples_first(self.field, grid, self.source)
+    def _on_grid(self, space: Space, observed: Space | None) -> Dataset:
+        data, field = self, fields.samples_first(self.field, space, observed, self.source)
         if field.dims != self.field.dims:  # The samples lay along another dimension.
             whole = self.field.copy(data=np.asarray(self.values))
-            data = replace(self, values=fields.samples_first(whole, grid, self.source).values)
-            data = replace(data, field=field, labels={})
-        if (alignment := fields.alignment(field, grid, self.source, loosely=loosely)) is None:
+            field = fields.samples_first(whole, space, observed, self.source)
+            data = replace(self, values=field.values, field=field, labels={})
+        if (alignment := fields.alignment(field, space, observed, self.source)) is None:
             return data
         first = alignment(field[:1])
         shape, fetch = (len(field), *first.shape[1:]), partial(_aligned, alignment, data.values)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rankmap._data.shapes import describe as describe
 from rankmap._data.shapes import some as some
 
 _OPTIONAL = {"h5py", "imagecodecs", "pandas", "pyarrow", "python_calamine", "tifffile"}

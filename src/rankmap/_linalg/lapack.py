@@ -9,7 +9,7 @@ import numpy as np
 import scipy  # It loads its submodules on first use, and applying a map needs none.
 
 from rankmap._data.arrays import Array, adjoint, is_complex
-from rankmap._data.threads import serial_blas
+from rankmap._data.blas import serial_blas
 from rankmap._linalg.krylov import leading_eigenpairs
 
 

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
-from rankmap._data.threads import reporter, thread_count
+from rankmap._data.threads import reporter
 from rankmap._local.cascade import Cascade
 from rankmap._local.likeness import Likeness, UnlikeInputWarning
 from rankmap._local.pieces import in_batches

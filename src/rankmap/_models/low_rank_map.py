@@ -228,7 +228,10 @@ class LowRankMap:
             Also return error bars: `std`, repeated for each sample.
         """
         samples, outputs = self._samples(X, self._metadata.inputs), self._metadata.outputs
-        if samples.origin is not None and self._metadata.keeps_space:
+        # An operator such as a blur keeps a field's grid, but nothing says that it keeps names.
+        if samples.origin is not None and (
+            self._metadata.keeps_space or (samples.grid and self.kind in ("forward", "inverse"))
+        ):
             outputs = outputs.or_labels_of(samples.space)
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:

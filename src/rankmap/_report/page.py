@@ -14,8 +14,8 @@ import jinja2
 import numpy as np
 
 import rankmap
+from rankmap._data.blas import serial_blas
 from rankmap._data.indexes import labels_of, row_index
-from rankmap._data.threads import serial_blas
 from rankmap._io.atomic import replacing
 from rankmap._local.likeness import UnlikeInputWarning
 from rankmap._models import LearnedOperator

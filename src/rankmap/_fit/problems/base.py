@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from rankmap._data.arrays import Array
-from rankmap._data.samples import Space
+from rankmap._data.space import Space
 from rankmap._fit.diagnostics import Diagnostics
 from rankmap._fit.least_squares import times
 from rankmap._fit.posed import Posed

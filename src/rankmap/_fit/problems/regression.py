@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.samples import Space
+from rankmap._data.space import Space
 from rankmap._fit.cross_validation import CrossValidation
 from rankmap._fit.diagnostics import PairDiagnostics, PosedPairs
 from rankmap._fit.gcv import GCV

@@ -1,4 +1,4 @@
-"""From whatever holds numbers to an array, or to an object that yields arrays when sliced."""
+"""From whatever the user passes to numbers, and to the labels that came with them."""
 
 from __future__ import annotations
 
@@ -7,8 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._data import arrays
+from rankmap._data import arrays, fields, frames
 from rankmap._data.arrays import Array
+from rankmap._data.grids import Grid
+from rankmap._data.space import Space
+
+UNLABELLED = Space(())
 
 
 class _NetCDFVariable:
@@ -28,8 +32,24 @@ class _NetCDFVariable:
         return np.asarray(arrays.unmasked(block), self.dtype)
 
 
+def matched(
+    values: Any, label: str, space: Space, observed: Space | None, *, learn: bool
+) -> tuple[Any, Space, Any]:
+    """Return the array in ``values``, the labels of its entries, and what labels its rows."""
+    if fields.is_field(values):
+        field = fields.samples_first(values, space, observed, label)
+        alignment = fields.alignment(field, space, observed, label)
+        field = alignment(field) if alignment else field
+        grid = space.grid if alignment and space.grid else Grid.of(field)
+        return fields.values_of(field), Space((), grid=grid), field
+    origin = frames.category_as_frame(values)
+    if not frames.is_frame(origin):
+        return values, UNLABELLED, values if hasattr(type(values), "loc") else None
+    return *frames.read(frames.opened(origin), label, space, observed, learn=learn), origin
+
+
 def numeric(values: Any, label: str) -> Any:
-    """Return ``values`` as numbers, with NaN for those that are masked, or refuse them."""
+    """Return an array of numbers, or an object that yields them when sliced. Masked is NaN."""
     if (type(values) is np.ndarray and values.dtype.kind in "biufc") or arrays.is_on_device(values):
         return values
     if arrays.is_sparse(values):

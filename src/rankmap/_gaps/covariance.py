@@ -9,7 +9,6 @@ import numpy as np
 import scipy
 
 from rankmap._data.arrays import Array, Shape, adjoint, column_squares, squares
-from rankmap._fit.noise_floor import bulk_of
 from rankmap._gaps.gaussian import Dense, LowRank, reciprocal
 from rankmap._linalg import lapack
 
@@ -173,14 +172,25 @@ def factored(mean: Array, rows: Array, count: float, noise: Array | float = 0.0)
             factors = adjoint(left[:, :rank]) @ rows
             residual = 1 - column_squares(factors)
         else:
-            spikes = bulk_of(power, freedom, max(int(varies.sum()), freedom)).spikes
-            rank = min(spikes, _MOST_FACTORS, 2 * freedom // 3)
+            # Noise would spread the eigenvalues by less than this above their lowest third.
+            spread = (1 + math.sqrt(freedom / varies.sum())) ** 3
+            rank = min(int(np.sum(power > spread * power[2 * freedom // 3])), _MOST_FACTORS)
             factors = adjoint(left[:, :rank]) @ rows
-            outside = np.abs(own - column_squares(factors))
-            # Four samples' worth of the typical residual steady each entry's own. New samples
-            # leave more than these did, as in generalised cross-validation.
-            outside += (outside[varies].mean() - outside) * 4 / (4 + freedom - rank)
-            residual = outside * varies / (1 - (rank + 1) / count) ** 2 + 1 - own
+            outside = np.maximum(own - column_squares(factors), _FLOOR)[varies]
+            outside = _steadied(outside, scales[varies] ** 2, freedom - rank)
+            # New samples leave more than these did, as in generalised cross-validation.
+            residual[varies] = outside / (1 - (rank + 1) / count) ** 2
             factors *= np.sqrt(1 - power[rank:].mean() / power[:rank])[:, None]
         residual = np.clip(residual, _FLOOR, 1.0)
     return LowRank(mean, scales, factors, residual)
+
+
+def _steadied(shares: Array, variances: Array, freedom: int) -> Array:
+    """Pull the entries' residual shares together, as far as chance explains their differences.
+
+    They are compared as shares or in the data's own units, whichever makes them more alike.
+    """
+    units = min(variances, np.ones(len(shares)), key=lambda units: np.log(shares * units).var())
+    logs, chance = np.log(shares * units), scipy.special.polygamma(1, freedom / 2)
+    pulled = np.exp((logs - logs.mean()) * (1 - chance / max(logs.var(), chance))) / units
+    return pulled * (shares.sum() / pulled.sum())

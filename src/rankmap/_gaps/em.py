@@ -21,7 +21,7 @@ from rankmap._gaps.patterns import Group
 
 _MOST_ROUNDS = 40
 _SETTLED = 0.3
-"""Rounds end when the moments move by less than this share of their sampling error."""
+"""Rounds end when the moments have less than this share of their sampling error to go."""
 
 
 class _Sums(NamedTuple):
@@ -82,6 +82,7 @@ def _rounds(
 ) -> tuple[Dense, Evidence]:
     """Return the last model that filled the samples, and their moments under it."""
     fit: Shrunk | None = None
+    moved = math.inf
     for number in range(_MOST_ROUNDS):
         # A subset may not show that an entry varies.
         unseen = np.abs(evidence.covariance.diagonal()) < 1e-12 * variances
@@ -89,23 +90,25 @@ def _rounds(
         earlier, fit = fit, covariance.shrunk(evidence, grid, fit and fit.step)
         grid = grid if fit.is_smooth or number < 2 else None
         before, evidence = evidence, expect(fit.model)
-        if _has_settled(earlier, fit, before, evidence):
+        last, moved = moved, _movement(fit.model, before, evidence)
+        if earlier is None:
+            continue
+        # The moments barely show a residual that is still falling by orders of magnitude.
+        drift = np.abs(np.log((fit.errors + 1e-9) / (earlier.errors + 1e-9))).max()
+        rate, sampling = min(moved / (last or 1.0), 0.9), 1 / math.sqrt(evidence.worth)
+        if moved * rate / (1 - rate) < _SETTLED * sampling and drift < 0.1 + sampling:
             break
     assert fit is not None
     return fit.model, evidence
 
 
-def _has_settled(earlier: Shrunk | None, fit: Shrunk, before: Evidence, after: Evidence) -> bool:
-    if earlier is None:
-        return False
-    # The moments barely show a residual that is still falling by orders of magnitude.
-    drift = np.abs(np.log((fit.errors + 1e-9) / (earlier.errors + 1e-9))).max()
-    units, precision = reciprocal(fit.model.scales), fit.model.precision
-    change = precision @ ((after.covariance - before.covariance) * np.outer(units, units))
+def _movement(model: Dense, before: Evidence, after: Evidence) -> float:
+    """Return the typical change of a moment, in coordinates where the samples are white."""
+    units = reciprocal(model.scales)
+    change = model.precision @ ((after.covariance - before.covariance) * np.outer(units, units))
     step = (after.mean - before.mean) * units
-    movement = np.sum(change * change.T) / len(step) + step @ precision @ step.conj()
-    sampling = 1 / math.sqrt(after.worth)
-    return math.sqrt(abs(movement) / len(step)) < _SETTLED * sampling and drift < 0.1 + sampling
+    total = np.sum(change * change.T) / len(step) + step @ model.precision @ step.conj()
+    return math.sqrt(abs(total) / len(step))
 
 
 def in_memory(

@@ -107,6 +107,12 @@ class Dense(Gaussian):
             blocks = self.precision.take(group.pairs(len(self.mean)))
             rows[group.cells] = -np.linalg.solve(blocks.mT, pull[group.cells].mT).mT
 
+    def residuals(self, rows: Array) -> Array:
+        """Return what the other entries leave of each, in rows that the model was fitted to."""
+        units = self.scales / self.precision.diagonal().real
+        units = units if self.inflation is None else units * np.sqrt(self.inflation)
+        return (rows - self.mean) * reciprocal(self.scales) @ self.precision * units
+
     def error_covariances(self, pairs: Array, columns: Array, inverses: Array) -> Array:
         """Return the standardised errors' covariance for each pattern, given its ``P_mm⁻¹``."""
         errors = inverses

@@ -16,12 +16,12 @@ from rankmap._data.samples import Batch, Samples
 from rankmap._gaps import em
 from rankmap._gaps.census import Census, take_census
 from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
-from rankmap._gaps.gaussian import Dense
+from rankmap._gaps.gaussian import Dense, reciprocal
 from rankmap._gaps.wide import fill_wide
 
 _SUBSET_VALUES = 2**20
-_TALL = 4
-"""From this many samples for each entry, they are filled in blocks, from a full covariance."""
+_PLENTY = 4
+"""From this many known values of a typical entry, for each entry, samples are plentiful."""
 
 
 class Completion(NamedTuple):
@@ -30,38 +30,81 @@ class Completion(NamedTuple):
     cells: int
     """How many values that fills."""
     evidence: Evidence | None = None
-    """The moments of inputs and targets together, unless they are too wide for that."""
+    """Moments from which to model the inputs, unless they are too wide for that."""
+    lost: Array | None = None
+    """The covariance that the filled samples lack, of inputs and targets together."""
 
 
 def complete(batch: Batch) -> Completion:
-    """Fill the gaps of inputs and targets from each other, and leave out what no sample has."""
+    """Fill the gaps of inputs and targets, and leave out the entries that no sample has."""
+    width = batch.width
+    plenty = _PLENTY * width
+    stride = max(len(batch) // max(_SUBSET_VALUES // width, 2 * plenty), 1)
+    census = _census(batch, stride)
+    absent, weights = census.known == 0, np.concatenate(census.weights)
+    given, batch = batch, _leaving_out(batch, absent, weights)
+    cells, shares = int(census.cells[~absent].sum()), census.known[~absent] / weights.sum()
+    if shares.min() > 1 - 1e-12:
+        return Completion(batch, cells)  # Any gaps are in samples that do not count.
+
+    is_scarce = shares.mean() * weights.sum() ** 2 / (weights @ weights) < plenty * np.mean(~absent)
+    if is_scarce and stride > 1:  # Few of the samples count.
+        stride, census = 1, _census(given, 1)
+    rows, counted = np.concatenate(census.subset), weights[::stride] > 0
+    census.subset.clear()
+    rows[:, absent], rows[~counted] = 0, census.mean
+    if is_scarce:
+        used = rows if counted.all() else rows[counted]
+        evidence = _fill_scarce(used, weights[counted], batch, census)
+        rows[counted] = used
+        return Completion(_in_memory(batch, rows), cells, evidence)
+
+    grid = batch.sides[0].shape if len(batch.sides) == 1 else None
+    shares = weights[::stride] if counted.any() else np.ones(len(rows))
+    model, evidence = em.in_memory(rows, shares, census.mean, census.variances, grid)
+    if stride == 1:
+        batch = _in_memory(batch, model.filled(rows, np.isnan(rows)))
+    else:
+        model, evidence = em.in_blocks(batch, evidence, census.variances, grid)
+        batch = _on_reading(batch, model)
+    return Completion(batch, cells, evidence, evidence.lost)
+
+
+def _census(batch: Batch, stride: int) -> Census:
     count, width = len(batch), batch.width
-    is_wide = width > ALWAYS_DENSE and count < _TALL * width
-    stride = 1 if is_wide else max(count // max(_SUBSET_VALUES // width, _TALL * width), 1)
-    values = 4 * (count // stride) * width + (0 if is_wide else 12 * width**2)
+    side = width if count >= _PLENTY * width else min(width, ALWAYS_DENSE)
     require_memory(
-        values * np.dtype(batch.dtype).itemsize,
+        (4 * (count // stride) * width + 12 * side**2) * np.dtype(batch.dtype).itemsize,
         f"filling the gaps of {count} samples of {width} values",
         "Downsample the samples, or use fewer.",
     )
-    census = take_census(batch, stride)
-    absent, weights = census.known == 0, np.concatenate(census.weights)
-    batch = _leaving_out(batch, absent, weights)
-    rows, cells = np.concatenate(census.subset), int(census.cells[~absent].sum())
-    census.subset.clear()
-    rows[:, absent], rows[weights[::stride] == 0] = 0, census.mean
-    if (census.known[~absent] > (1 - 1e-12) * weights.sum()).all():
-        return Completion(batch, cells)  # Any gaps are in samples that do not count.
-    if is_wide:
-        return Completion(_in_memory(batch, _filled_wide(batch, rows, weights, census)), cells)
+    return take_census(batch, stride)
 
-    grid = batch.sides[0].shape if len(batch.sides) == 1 else None
-    shares = weights[::stride] if weights[::stride].any() else np.ones(len(rows))
-    model, evidence = em.in_memory(rows, shares, census.mean, census.variances, grid)
-    if stride == 1:
-        return Completion(_in_memory(batch, model.filled(rows, np.isnan(rows))), cells, evidence)
-    model, evidence = em.in_blocks(batch, evidence, census.variances, grid)
-    return Completion(_on_reading(batch, model), cells, evidence)
+
+def _fill_scarce(rows: Array, weights: Array, batch: Batch, census: Census) -> Evidence | None:
+    """Fill in place, so that the rows can stand for complete samples. Return the inputs' moments.
+
+    With few samples, a model of both sides would fill the inputs so as to explain the targets,
+    and held-out rows would then show no error. So the inputs are filled first, and alone.
+    """
+    found: list[Evidence | None] = []
+    for number, own in enumerate(_columns(batch)):
+        seen = np.s_[: own.stop]
+        part, mean, variances = rows[:, seen], census.mean[seen], census.variances[seen]
+        gaps, evidence = np.isnan(part), None
+        # Filled values vary too little. Stretching what is unexplained of the known ones makes up
+        # for that, except in a regression's inputs, whose expected values are the right ones.
+        stretch = np.sqrt(weights.sum() * reciprocal(weights @ ~gaps)) - 1
+        stretch *= number == len(batch.sides) - 1
+        if gaps.any() and part.shape[1] > ALWAYS_DENSE:
+            fill_wide(part, mean, variances, stretch)
+        elif gaps.any():
+            grid = None if number else batch.sides[0].shape
+            model, evidence = em.in_memory(part, weights, mean, variances, grid)
+            part[...] = model.filled(part, gaps)
+            part += stretch * ~gaps * model.residuals(part)
+        found.append(evidence)
+    return found[0]
 
 
 def _columns(batch: Batch) -> list[slice]:
@@ -78,15 +121,6 @@ def _leaving_out(batch: Batch, absent: Array, weights: Array) -> Batch:
         prepare = left_out.cleared if left_out else None
         sides.append(replace(side, left_out=left_out, prepare=prepare))
     return Batch(tuple(sides), None if batch.weights is None and weights.all() else weights)
-
-
-def _filled_wide(batch: Batch, rows: Array, weights: Array, census: Census) -> Array:
-    # A regression on the expected inputs is right as it is, so only its targets are stretched.
-    counted = rows if weights.all() else rows[weights > 0]
-    fill_wide(counted, census.mean, census.variances, _columns(batch)[-1])
-    if counted is not rows:
-        rows[weights > 0] = counted
-    return rows
 
 
 def _in_memory(batch: Batch, rows: Array) -> Batch:

@@ -14,7 +14,7 @@ from rankmap._data.arrays import Array
 from rankmap._data.threads import reporter
 from rankmap._gaps import em
 from rankmap._gaps.covariance import Evidence
-from rankmap._gaps.gaussian import reciprocal
+from rankmap._gaps.gaussian import Dense
 
 _TOGETHER = 320
 """The most samples that fill one another. The cost of each grows with the square of this."""
@@ -23,41 +23,31 @@ _FREE_MEAN = 10.0
 """The variance of a shift that all samples share, which leaves each entry's mean free."""
 
 
-def fill_wide(rows: Array, mean: Array, variances: Array, restored: slice) -> None:
+def fill_wide(rows: Array, mean: Array, variances: Array, stretch: Array) -> None:
     """Fill the gaps in place, given the mean and variance of each entry's known values.
 
-    Filled values vary too little, and no square can hold the difference here. The ``restored``
-    entries get it back by a stretch of what the other samples do not explain of known values.
+    What the other samples leave of each known value grows by its entry's share in ``stretch``.
     """
     varying = np.random.default_rng(0).permutation(np.flatnonzero(variances))
-    constant = np.flatnonzero(variances == 0)
-    rows[:, constant] = mean[constant]
-    is_restored = np.zeros(len(mean), bool)
-    is_restored[restored] = True
+    rows[:, variances == 0] = mean[variances == 0]
     centre, scales = mean[varying, None], np.sqrt(variances[varying, None])
     teams = math.ceil(len(rows) / _TOGETHER)
     with reporter.get()("Fill gaps", len(rows)) as advance:
         for team in (rows[first::teams] for first in range(teams)):
             entries = team.T[varying]
-            gaps = np.isnan(entries)
-            if gaps.any():
-                filled, residuals = _filled((entries - centre) / scales, gaps)
-                stretch = np.sqrt(reciprocal(1 - gaps.mean(axis=1))) - 1
-                entries += (stretch * is_restored[varying])[:, None] * scales * residuals
-                team.T[varying] = np.where(gaps, filled * scales + centre, entries)
+            if (gaps := np.isnan(entries)).any():
+                standard = (entries - centre) / scales
+                model = _model_of_entries(standard[: _ENTRIES_PER_SAMPLE * _TOGETHER])
+                standard = model.filled(standard, gaps)
+                entries += stretch[varying, None] * scales * model.residuals(standard)
+                team.T[varying] = np.where(gaps, standard * scales + centre, entries)
             advance(len(team))
 
 
-def _filled(entries: Array, gaps: Array) -> tuple[Array, Array]:
-    """Return the entries filled, and what is left of each value by those of the other samples."""
-    size = entries.shape[1]
-    subset = entries[: _ENTRIES_PER_SAMPLE * _TOGETHER]
+def _model_of_entries(entries: Array) -> Dense:
+    count, size = entries.shape
     start = np.zeros(size, entries.dtype), np.ones(size)
-    model, _ = em.in_memory(subset, np.ones(len(subset)), *start, adjust=_with_free_mean)
-    standard = model.standardised(entries, gaps)
-    model.fill_standardised(standard, gaps)
-    residuals = standard @ (model.precision * (model.scales / model.precision.diagonal()))
-    return standard * model.scales + model.mean, residuals
+    return em.in_memory(entries, np.ones(count), *start, adjust=_with_free_mean)[0]
 
 
 def _with_free_mean(evidence: Evidence) -> Evidence:

@@ -174,9 +174,9 @@ def fit(
             raise GapError(f"{str(error).split('. Remove ')[0]}. {_NO_STREAM}") from None
         if parameters.get("missing") != "fill":
             raise
-    batch, cells, evidence = complete(batch)
+    batch, cells, evidence, lost = complete(batch)
     filled = fit_to(batch)
-    gathered = with_lost_variance(filled.gathered, evidence.lost) if evidence else filled.gathered
+    gathered = filled.gathered if lost is None else with_lost_variance(filled.gathered, lost)
     return replace(filled, gathered=gathered, filled=cells, evidence=evidence)
 
 

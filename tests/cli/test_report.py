@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from PIL import Image
 
 import rankmap
@@ -84,3 +85,26 @@ def test_a_local_map_is_judged_on_folders_of_mixed_sizes(shell, rng):
     assert "SSIM" in printed
     assert "&lt;b&gt;" in Path("report.html").read_text("utf-8")
     assert printed_rms(shell("report m clean/owl.png"), "unchanged") == pytest.approx(9, rel=0.05)
+
+
+def test_a_table_with_gaps_and_categories(shell, rng):
+    table = pd.DataFrame({"length": rng.normal(size=90), "sex": rng.choice(["f", "m"], 90)})
+    table["mass"] = table.length + 2 * (table.sex == "m") + rng.normal(0, 0.1, 90)
+    table = table.mask(rng.random(table.shape) < 0.08)
+    table.to_csv("birds.csv", index=False)
+    shell("fit regression birds.csv mass --categories sex --missing fill -o m")
+    made = rankmap.load("m").predict(table[["length", "sex"]]).squeeze()
+    printed = shell("report m birds.csv")
+    assert printed_rms(printed, "Test error") == rms((made - table.mass).dropna())
+    assert "sex=m" in Path("report.html").read_text("utf-8")
+
+
+def test_a_netcdf_field_with_land(shell, rng):
+    values = rng.normal(size=(30, 6, 8)).cumsum(axis=1)
+    values[:, :2, :3] = np.nan
+    coords = {"time": pd.date_range("2001-01-01", periods=30), "lat": np.arange(6.0)}
+    xr.DataArray(values, coords, ["time", "lat", "lon"], name="sst").to_netcdf("sea.nc")
+    shell("fit autoencoder sea.nc --rank 3 -o m")
+    errors = rankmap.load("m").predict(values) - values
+    assert printed_rms(shell("report m sea.nc"), "Test error") == rms(errors[np.isfinite(errors)])
+    assert "2001-01-30" in Path("report.html").read_text("utf-8")

@@ -4,6 +4,7 @@ import html
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.model_selection import GroupKFold, KFold, PredefinedSplit, TimeSeriesSplit
 
@@ -62,6 +63,15 @@ def test_the_recipe_repeats_the_fit(name, tmp_path):
     code = recipe(rankmap.load(tmp_path / "model"))
     again = repeated(code, X=samples, **arguments, **variables)
     np.testing.assert_allclose(again.coef_, estimator.coef_, atol=1e-12)
+
+
+def test_the_recipe_repeats_a_fit_with_gaps_and_categories():
+    table = pd.DataFrame(np.where(RNG.random(X.shape) < 0.05, np.nan, X)).add_prefix("x")
+    table["kind"] = pd.Categorical(RNG.choice(list("abc"), 60))
+    model = rankmap.ReducedRankRegression(missing="fill").fit(table, Y)
+    code = recipe(model.map_)
+    assert "categorical columns 'kind'" in code
+    np.testing.assert_allclose(repeated(code, X=table, y=Y).predict(table), model.predict(table))
 
 
 def test_the_recipe_repeats_a_fit_from_moments():

@@ -33,7 +33,9 @@ def trivial(name: str, mean: Array, *, keeps_its_space: bool) -> dict[str, Metho
 
 def usual(inputs: Array, targets: Array, operator: Operator | None) -> dict[str, Method]:
     """Return the usual way to restore such images or signals, tuned on these, if there is one."""
-    inputs, targets = inputs[:TUNING_SAMPLES], targets[:TUNING_SAMPLES]
+    # The tuning holds a sample out, so a lone one serves twice.
+    chosen = np.arange(np.clip(len(inputs), 2, TUNING_SAMPLES)) % len(inputs)
+    inputs, targets = inputs[chosen], targets[chosen]
     fill = entry_means(inputs)
     plain = _tuned(_filled(inputs, fill), _filled(targets, entry_means(targets)), operator)
     if plain is None:

@@ -24,19 +24,16 @@ _UNRECORDED = re.compile(r"(\w+)=<([^<>]*)>")
 _SPLITTERS = (
     r"(Repeated|Stratified|Group)*(KFold|ShuffleSplit)|TimeSeriesSplit|Leave(One|P)(Groups?)?Out"
 )
+_SAMPLES = {"X": "the training samples"}
+_PAIRS = {"X": "the training inputs", "y": "their targets"}
 _ARGUMENTS = {"sample_weight": "the weight of each sample", "groups": "the group of each sample"}
 
 
 def recipe(model: Model) -> str:
     """Return Python that fits the same map. Comments name the variables that it needs."""
-    if isinstance(model, LowRankMap):
-        is_paired, arguments = model.kind in PAIRED, model._metadata.arguments
-    else:
-        is_paired, arguments = not model.can_simulate, ()
-    needs = {"X": "the training inputs", "y": "their targets"}
-    needs = needs if is_paired else {"X": "the training samples"}
-    if "moments" in arguments:
-        needs = {"moments": "the statistics, as from rankmap.Moments.load"}
+    arguments = model._metadata.arguments if isinstance(model, LowRankMap) else ()
+    needs = {"moments": "the statistics, as from rankmap.Moments.load"}
+    needs = needs if "moments" in arguments else _data(model)
     passed = [*needs, *(f"{name}={name}" for name in _ARGUMENTS if name in arguments)]
     needs |= {name: text for name, text in _ARGUMENTS.items() if name in arguments}
 
@@ -53,6 +50,18 @@ def recipe(model: Model) -> str:
             f").fit({', '.join(passed)})",
         ]
     )
+
+
+def _data(model: Model) -> dict[str, str]:
+    """Return the names of the training data, and what each is."""
+    if not isinstance(model, LowRankMap):
+        return dict(_SAMPLES if model.can_simulate else _PAIRS)
+    metadata = model._metadata
+    data = dict(_PAIRS if model.kind in PAIRED else _SAMPLES)
+    for name, space in zip(data, [metadata.samples, metadata.outputs], strict=False):
+        if columns := [repr(column) for column, _ in space.categories]:
+            data[name] += f", as a data frame with the categorical columns {', '.join(columns)}"
+    return data
 
 
 def _setting(name: str, value: Any, needs: dict[str, str], imports: dict[str, set[str]]) -> str:

@@ -83,11 +83,13 @@ def ranked_tasks(
     tasks = [_predicting(pairs)]
     if isinstance(model, LearnedOperator):
         tasks.insert(0, _solving(model, pairs, head[0]))
-    space = tasks[0].targets
-    if model.kind not in ("autoencoder", "forward") and (is_image(space.shape) or is_signal(space)):
+    operator = model.operator if operator is None else operator
+    # With no operator to go by, both sides must be images or signals.
+    spaces = [tasks[0].targets, *[tasks[0].inputs] * (operator is None)]
+    restores = model.kind not in ("autoencoder", "forward")
+    if restores and all(is_image(space.shape) or is_signal(space) for space in spaces):
         sides = head[::-1] if tasks[0].is_reversed else head
-        usual = baselines.usual(*sides, model.operator if operator is None else operator)
-        tasks[0] = replace(tasks[0], usual=usual)
+        tasks[0] = replace(tasks[0], usual=baselines.usual(*sides, operator))
     if compare is not None:
         # They stand beside what `predict` returns, unless only `solve` has their shape.
         at = -1
@@ -123,10 +125,8 @@ def _predicting(pairs: Pairs) -> RankedTask:
 
 def _solving(model: LearnedOperator, pairs: Pairs, images: Array) -> RankedTask:
     (inputs, outputs), size = spaces_of(model), images[0].size
-    vectors, weights = (
-        np.nan_to_num(model.image_vectors.reshape(model.rank, size)),
-        model._metadata.image_weights,
-    )
+    vectors = np.nan_to_num(np.asarray(model.image_vectors)).reshape(model.rank, size)
+    weights = model._metadata.image_weights
     duals = adjoint(vectors if weights is None else vectors * weights)
     # A lower rank keeps part of the solution, so the codes come from the outputs.
     ranks = Ranks(

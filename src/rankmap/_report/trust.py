@@ -57,7 +57,7 @@ def trust(model: LearnedOperator, pairs: Pairs, solving: RankedTrial) -> Trust:
 
 
 def _blank_entries(model: LearnedOperator, solving: RankedTrial) -> int:
-    reach = np.nan_to_num(abs(model.image_vectors.reshape(model.rank, -1))).max(axis=0)
+    reach = np.nan_to_num(np.abs(np.asarray(model.image_vectors))).max(axis=0).ravel()
     blank = (reach <= _BLANK * reach.max()) & (solving.sums.energy == 0) & (solving.sums.known > 0)
     weights = solving.task.weights
     return int(np.count_nonzero(blank if weights is None else blank & (weights > 0)))

@@ -112,7 +112,7 @@ def mode_rows(model: LowRankMap, count: int) -> list[Row]:
         sides = {"encoder": model.encoder.T, "decoder": model.decoder}
     rows = []
     for (label, vectors), space in zip(sides.items(), spaces_of(model), strict=True):
-        flat = vectors[:count].reshape(count, -1)
+        flat = np.asarray(vectors[:count]).reshape(count, -1)
         scaled = marked(flat / np.nanmax(abs(flat), axis=1, keepdims=True), space.left_out)
         rows.append(Row.of(label, scaled.reshape(count, *space.shape), space, signed=True))
     return rows

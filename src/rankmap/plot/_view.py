@@ -50,7 +50,7 @@ def as_picture(sample: Array) -> Array:
         axes = long if len(long) > 2 else range(picture.ndim)
         axis = min(axes, key=picture.shape.__getitem__)
         picture = picture.take(picture.shape[axis] // 2, axis)
-    return picture
+    return np.atleast_2d(picture)
 
 
 def north_up(sample: Array, grid: Grid | None) -> Array:

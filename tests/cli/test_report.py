@@ -92,8 +92,10 @@ def test_a_table_with_gaps_and_categories(shell, rng):
     table["mass"] = table.length + 2 * (table.sex == "m") + rng.normal(0, 0.1, 90)
     table = table.mask(rng.random(table.shape) < 0.08)
     table.to_csv("birds.csv", index=False)
-    shell("fit regression birds.csv mass --categories sex --missing fill -o m")
-    made = rankmap.load("m").predict(table[["length", "sex"]]).squeeze()
+    inputs = table[["length", "sex"]].astype({"sex": "category"})
+    model = rankmap.ReducedRankRegression(missing="fill").fit(inputs, table[["mass"]])
+    model.save("m")
+    made = model.predict(inputs).mass
     printed = shell("report m birds.csv")
     assert printed_rms(printed, "Test error") == rms((made - table.mass).dropna())
     assert "sex=m" in Path("report.html").read_text("utf-8")

@@ -74,6 +74,14 @@ def test_the_recipe_repeats_a_fit_with_gaps_and_categories():
     np.testing.assert_allclose(repeated(code, X=table, y=Y).predict(table), model.predict(table))
 
 
+@pytest.mark.parametrize("rank", [None, 3])
+def test_the_recipe_repeats_a_lowered_rank(rank, tmp_path):
+    model = rankmap.ReducedRankRegression(rank=rank).fit(X, Y).with_rank(2).with_rank(1)
+    model.save(tmp_path / "model")
+    again = repeated(recipe(rankmap.load(tmp_path / "model")), X=X, y=Y)
+    np.testing.assert_allclose(again.coef_, model.coef_)
+
+
 def test_the_recipe_repeats_a_fit_from_moments():
     moments = rankmap.Moments.from_samples(X, Y)
     model = rankmap.ReducedRankRegression().fit(moments)

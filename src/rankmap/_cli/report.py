@@ -18,7 +18,7 @@ from rankmap._io.images import open_images
 from rankmap._io.read import locate
 from rankmap._models import LearnedOperator, LowRankMap
 from rankmap._models.local_model import LocalModel
-from rankmap._report.page import require_page, write_report
+from rankmap._report.page import require_page, row_labels, write_report
 
 
 def report_on(
@@ -57,7 +57,7 @@ def report_on(
             *values[: len(sides)],
             compare=values[-1] if others else None,
             sources={label: name_only(source) for label, source in files.items() if source},
-            labels=named.sample_names,
+            labels=named.sample_names or row_labels(named.field),
         )
     print(verdict, f"Wrote {output}.", sep="\n")
 

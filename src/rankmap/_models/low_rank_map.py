@@ -341,8 +341,7 @@ class LowRankMap:
         if lower > self.rank:
             raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
         solution = truncated(self._solution, lower, uncorrelated=self._has_uncorrelated_codes)
-        metadata = replace(self._metadata, parameters=self.parameters | {"rank": wanted})
-        return replace(self, _solution=solution, _metadata=metadata)
+        return replace(self, _solution=solution, _metadata=self._metadata.with_rank(wanted))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the map to a safetensors file, which `rankmap.load` reads."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -39,7 +40,7 @@ class FitMetadata:
     image_weights: Array | None = None
     data_weights: Array | None = None
     arguments: tuple[str, ...] = ()
-    """Which of "groups", "moments" and "sample_weight" the fit was given."""
+    """Which of "groups", "moments" and "sample_weight" the fit was given. See `with_rank` too."""
     filling: Filling | None = None
 
     @property
@@ -67,6 +68,13 @@ class FitMetadata:
     @property
     def can_simulate(self) -> bool:
         return self.kind not in PAIRED and not (self._observed and self.given_operator is None)
+
+    def with_rank(self, rank: object) -> FitMetadata:
+        """Record a lower rank. The fit's own joins the arguments, so that it can be repeated."""
+        arguments = self.arguments
+        if not any(each.startswith("rank=") for each in arguments):
+            arguments += (f"rank={json.dumps(self.parameters['rank'])}",)
+        return replace(self, parameters=self.parameters | {"rank": rank}, arguments=arguments)
 
     def require_simulation(self) -> None:
         if not self.can_simulate:

@@ -39,7 +39,7 @@ def _chart(title: str, caption: str, draw: Callable[..., object]) -> Chart:
     with matplotlib.style.context(["default", _STYLE]):
         figure, buffer = Figure((4.8, 3.0)), io.BytesIO()
         # Fixed margins, since a layout engine draws everything twice more.
-        draw(ax=figure.add_axes((0.16, 0.16, 0.81, 0.78)))
+        draw(ax=figure.add_axes((0.16, 0.16, 0.78, 0.78)))
         metadata = dict.fromkeys(["Date", "Creator"])
         figure.savefig(buffer, format="svg", metadata=metadata, transparent=True)
     return Chart(title, caption, data_uri("image/svg+xml", buffer.getvalue()))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,7 +22,7 @@ from rankmap._models import LearnedOperator
 from rankmap._models.summary import as_rows
 from rankmap._report import charts, tiles, verdict
 from rankmap._report.bands import profile
-from rankmap._report.baselines import TUNING_SAMPLES
+from rankmap._report.baselines import TUNING_SAMPLES, UNCHANGED
 from rankmap._report.crops import crop
 from rankmap._report.gallery import gallery, modes
 from rankmap._report.recipe import KINDS, recipe
@@ -90,7 +90,7 @@ def write_report(
     """
     require_page(path)
     pairs = pairs_of(model, X, y)
-    names = _row_labels(X) if labels is None else list(labels)
+    names = row_labels(X) if labels is None else list(labels)
     if names is not None and len(names) != len(pairs):
         raise ValueError(f"there are {len(names)} labels for {len(pairs)} samples. Give one each.")
 
@@ -126,7 +126,8 @@ def require_page(path: str | os.PathLike[str]) -> None:
         raise ValueError(f"cannot write {path}: the report is one page. Name an .html file.")
 
 
-def _row_labels(X: Any) -> Sequence[object] | None:
+def row_labels(X: Any) -> Sequence[object] | None:
+    """Return the label of each sample of a frame or a field, if they have any."""
     if (index := row_index(X)) is None:
         return None
     return list(map(", ".join, zip(*labels_of(index).values(), strict=True)))
@@ -140,14 +141,7 @@ def _last_part(label: object) -> str:
 def _ranked(pairs: Pairs, trials: list[RankedTrial]) -> dict[str, Any]:
     """Return the content of the page of one matrix."""
     model, first = pairs.model, trials[0]
-    notes, remarks, leading = _notes(pairs, first), [], []
-    notes += _about_gaps(first)
-    if first.task.usual:
-        tuned = min(len(first.head.targets), TUNING_SAMPLES)
-        notes.append(
-            f"The settings of {next(iter(first.task.usual))} were chosen on the first "
-            f"{verdict.counted(tuned, 'test sample')}, which favours it a little."
-        )
+    notes, remarks, leading = [*_notes(pairs, first), *_about_baselines(first)], [], []
     if isinstance(model, LearnedOperator) and model.rank:
         trusted = trust(model, pairs, first)
         leading.append(charts.operator_spectrum(model, trusted))
@@ -169,6 +163,7 @@ def _ranked(pairs: Pairs, trials: list[RankedTrial]) -> dict[str, Any]:
         "charts": [*leading, *charts.rank_charts(model, trials, findings)],
         "gallery": cases,
         "across": across,
+        "has_gaps": np.isnan(first.head.inputs).any() or np.isnan(first.head.targets).any(),
         "columns": _columns(first),
         "modes": list(modes(model, trials[-1], 8 if across else 4)),
         "facts": as_rows(model.summary()),
@@ -240,15 +235,15 @@ def _notes(pairs: Pairs | AnySizePairs, trial: Trial[Any]) -> list[str]:
     return notes
 
 
-def _about_gaps(trial: RankedTrial) -> list[str]:
-    if not (trial.sums.known < trial.count).any() and not np.isnan(trial.head.inputs).any():
-        return []
-    missing = 1 - trial.sums.known.mean() / trial.count
-    note = f"Missing targets count for nothing: they are {verdict.percent(missing)} of all. "
-    return [
-        note * bool(missing)
-        + "Baselines fill missing inputs with the mean. Pictures show gaps in tan."
-    ]
+def _about_baselines(trial: RankedTrial) -> Iterator[str]:
+    task, head = trial.task, trial.head
+    if task.usual:
+        tuned = verdict.counted(min(len(head.targets), TUNING_SAMPLES), "test sample")
+        yield f"The settings of {next(iter(task.usual))} were chosen on the first {tuned}, which favours it a little."
+    if (task.usual or UNCHANGED in task.trivial) and np.isnan(head.inputs).any():
+        yield "The baselines fill each gap in an input with the mean."
+    if missing := 1 - trial.sums.known.mean() / trial.count:
+        yield f"Missing targets, {verdict.percent(missing)} of all, are left out of every score."
 
 
 def _columns(trial: RankedTrial) -> list[Column]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import json
 import re
 from typing import Any
 
@@ -37,8 +38,14 @@ def recipe(model: Model) -> str:
     passed = [*needs, *(f"{name}={name}" for name in _ARGUMENTS if name in arguments)]
     needs |= {name: text for name, text in _ARGUMENTS.items() if name in arguments}
 
+    parameters, lowered = model.parameters, ""
+    for argument in arguments:
+        if argument.startswith("rank="):  # A fit at the lower rank would choose other settings.
+            lowered = f".with_rank({parameters['rank']})"
+            parameters["rank"] = json.loads(argument.removeprefix("rank="))
+
     imports: dict[str, set[str]] = {}
-    settings = [f"    {_setting(*each, needs, imports)}," for each in model.parameters.items()]
+    settings = [f"    {_setting(*each, needs, imports)}," for each in parameters.items()]
     return "\n".join(
         [
             *(f"# {name}: {text}" for name, text in needs.items()),
@@ -47,7 +54,7 @@ def recipe(model: Model) -> str:
             "",
             f"model = rankmap.{KINDS[model.kind][0]}(",
             *settings,
-            f").fit({', '.join(passed)})",
+            f").fit({', '.join(passed)}){lowered}",
         ]
     )
 

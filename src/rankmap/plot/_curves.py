@@ -114,7 +114,9 @@ def draw_errors(ax: Axes | None, curves: dict[str, Array], levels: dict[str, flo
     for (label, level), colour in zip(levels.items(), (GREEN, ORANGE, RED, INK), strict=False):
         ax.axhline(level, color=colour, linestyle="--", linewidth=1.2, label=label)
     _fit_ranks(ax, max(curves.values(), key=len))
-    fit_heights(ax, np.concatenate([*curves.values(), list(levels.values())]), rounding=1e-10)
+    # The training error goes on falling past the map's rank, and must not flatten the rest.
+    shared = [curve[: min(map(len, curves.values()))] for curve in curves.values()]
+    fit_heights(ax, np.concatenate([*shared, list(levels.values())]), rounding=1e-10)
     return ax
 
 

@@ -221,6 +221,11 @@ def test_a_bad_first_cell_does_not_make_a_header_or_a_comment(table, cell):
         table(f"{cell},31.5,104.75\n-0.5,-57.25,69.5\n1.25,33.75,56.5\n0.75,3.5,79.25\n")
 
 
+def test_even_whole_numbers_above_fractions_are_a_header(table, rng):
+    frame = pd.DataFrame(rng.normal(20, 30, (40, 4)).round(2), columns=range(400, 440, 10))
+    assert_array_equal(table(frame.to_csv(index=False)).values, frame)
+
+
 def test_wavelengths_as_a_header(table, tablet_file):
     spectra, wavelengths = (rankmap.read(f"{tablet_file}:{key}") for key in ("Xtrans1", "wv"))
     frame = pd.DataFrame(spectra, columns=wavelengths[0])
@@ -259,6 +264,7 @@ UPPER, LOWER = [[1, 2], [3, 5]], [[7, 9], [8, 4]]
         ("id,90,95\nx,1,2\ny,3,5\n\nid,70,75\nx,7,9\ny,8,4\n", {"skip=5-": UPPER}),
         ("1,2\n3,5\n\n7,9,0\n8,4,1\n", {"skip=4-": UPPER, "skip=1-3": [[7, 9, 0], [8, 4, 1]]}),
         ("mass [g,dry]\n1,5\n2,75\n", {"sep=none": [[1.5], [2.75]]}),
+        ("400,410\n" + FOUR * 2, {"header": FOUR_ROWS * 2}),
         ("443,482,561,655\n" + COUNTS, {"header": COUNTED}),
         ("n,a\ns1,1.2\ns2,2.4\ns3,9.9\nMoyenne,4.5\n", {"skip=5": [[1.2], [2.4], [9.9]]}),
         ("n,a\nx,1\ny,2\nMean,1.5\nSD,0.7\n", {"skip=4-": [[1], [2]]}),
@@ -301,6 +307,10 @@ def test_an_empty_or_missing_cell_is_nan(table, gap, repeats, labelled):
         rows = ["id,a,b,c", *(f"s{k},{row}" for k, row in enumerate([*rows, f"{gap},{gap},{gap}"]))]
         values.append([np.nan] * 3)
     assert_array_equal(table("\n".join(rows)).values, values)
+
+
+def test_gaps_do_not_make_labels_of_a_refractive_index(table):
+    assert table("index,a\n1.33,1\n,2\nNA,7\n").columns == ("index", "a")
 
 
 def test_what_was_passed_over_is_on_record(table):

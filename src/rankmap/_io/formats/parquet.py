@@ -33,9 +33,8 @@ def read(path: Path, key: str | None, samples_last: bool) -> Dataset:
         ids = range(level["start"], level["stop"], level["step"])
         if len(ids) == len(table) and (level["name"] or ids != range(len(table))):
             index.append(str(level["name"] or ""))
-            table = table.append_column(
-                index[-1], pa.array(np.arange(ids.start, ids.stop, ids.step))
-            )
+            cells = pa.array(np.arange(ids.start, ids.stop, ids.step))
+            table = table.append_column(index[-1], cells)
     rows = np.arange(1, len(table) + 1)
     for span in options.skip:
         is_kept = (rows < span.start) | (rows > span.stop - 1)

@@ -45,24 +45,23 @@ def is_axis(line: np.ndarray, rest: np.ndarray) -> bool | None:
     is_far = ((line > known.max() + margin) | (line < known.min() - margin)).all()
     if is_far and is_sorted and margin and count > 1 and known.size > 3:
         return count > 2 or None
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-    if len(rest) > 4 and count > 2 and (abs(2 * line - low - high) > 5 * (high - low)).all():
-        return None
+    # Round: whole numbers above fractions, or multiples of 10 above any whole numbers.
+    is_round = not (line % 1).any() and (known % np.gcd.reduce(line.astype(int)) != 0).mean() > 0.5
+    low, high, has_fractions = np.fmin.reduce(rest), np.fmax.reduce(rest), (known % 1).any()
+    is_off = len(rest) > 4 and (abs(2 * line - low - high) > 5 * (high - low)).all()
+    is_off &= count > 2 or (is_round and has_fractions)
     are_even = np.isclose(others, others[:, :1] if count > 2 else steps, atol=0).all(axis=1)
     if not is_sorted or (count > 1 and are_even.mean() > 0.5):
-        return False
+        return None if is_off else False
     are_sorted = ~(others * np.sign(steps) <= 0)[:, int(count > 3) :].any(axis=1)  # Ids aside.
     is_even = count > 2 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
-    is_round = not (line % 1).any() and (known % np.gcd.reduce(line.astype(int)) != 0).mean() > 0.5
-    if is_even and is_round and count > 3 and are_sorted.mean() < 0.5 and (known % 1).any():
+    if is_even and is_round and has_fractions and count > 3 and are_sorted.mean() < 0.5:
         return True
-    is_count = (line == np.arange(count)).all() and (
-        (known % 1).any() or (count > 1 and known.max() > 1)
-    )
+    is_count = (line == np.arange(count)).all() and (has_fractions or min(count, known.max()) > 1)
     is_tight = 4 * np.ptp(line) < np.fmin.reduce(np.fmax.reduce(rest.T) - np.fmin.reduce(rest.T))
     is_lone = are_sorted.mean() < 0.1 and count > (2 if is_round else 3 if is_tight else 7)
     is_regular = is_even and (count > 3 or is_round or np.ptp(known) > 200)
-    return None if is_count or is_lone or is_regular else False
+    return None if is_off or is_count or is_lone or is_regular else False
 
 
 @np.errstate(all="ignore")
@@ -77,9 +76,8 @@ def chance_of_total(columns: Sequence[np.ndarray], row: int, is_sum: bool, rtol:
         above = above if np.isfinite(above.sum()) else above[np.isfinite(above)]
         if np.isfinite(value) and above.size:
             exact, terms = (above.sum(), above.size) if is_sum else (above.mean(), 1)
-            is_beyond = abs(value) > 1.5 * max(
-                above.max(), -above.min()
-            )  # As sums are, and few samples.
+            # A sum lies beyond all of its terms, where samples are rare.
+            is_beyond = abs(value) > 1.5 * max(above.max(), -above.min())
             slack = (_last_place(above[:50]) * terms**0.5 + _last_place(value)) / 2
             if abs(value - exact) > max(slack, abs(exact) * max(rtol, is_beyond / 200)):
                 return np.inf

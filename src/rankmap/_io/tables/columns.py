@@ -1,6 +1,7 @@
 """Sorting a table's columns into values and row labels, and refusing what is neither."""
 
 import re
+from bisect import bisect
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -51,22 +52,11 @@ class Table:
 
 def to_dataset(table: Table, options: Options, samples_last: bool, dtype: Any = float) -> Dataset:
     """Return the samples in a table, with a record of what was passed over."""
-    columns, wanted = dict(enumerate(table.columns)), table.places(options.values)
-    empty = [j for j, cells in columns.items() if j not in wanted and _is_empty(cells)]
-    kept = columns.keys() - empty
-    free = sorted(kept - table.places(options.labels) - ({*table.labels} - wanted))
-    corner = next((j for j in columns if table.name(j)), 0)
-    named = {j for j in free if j < corner or clues.LABEL_NAME.fullmatch(table.name(j))} - wanted
-    text = [columns[j] for j in free if j not in named and columns[j].type == "string"]
-    mark = decimal_mark(text, options) or "."
-    numbers = {j: to_numbers(columns[j], mark) for j in free}
-    count = _count_before_totals(table, [numbers[j] for j in free if j not in named], options)
-    values = {}
-    for j in free:
-        if j in wanted or not _is_label(table, j, numbers[j][:count], j in named):
-            values[j] = _checked(table, j, numbers[j][:count], mark)
-        elif j - 1 in values and table.names is None and np.isfinite(numbers[j]).any():
-            raise table.doubt(j, "codes", "numbers, if its leading zeros follow no decimal commas")
+    columns, wanted = table.columns, table.places(options.values)
+    empty = [j for j, cells in enumerate(columns) if j not in wanted and _is_empty(cells)]
+    kept = {*range(len(columns))} - {*empty}
+    declared = table.places(options.labels) | ({*table.labels} - wanted)
+    values, count = _values(table, sorted(kept - declared), wanted, options)
     if samples_last and len(values) > 1:
         _drop_axis(table, values, wanted)
     places = sorted(kept - values.keys())
@@ -77,17 +67,34 @@ def to_dataset(table: Table, options: Options, samples_last: bool, dtype: Any = 
     if repeated := [name for name, n in Counter([*(header or ()), *keys]).items() if n > 1]:
         raise Refusal(f"more than one column is named {some(repeated)}. Give each its own name.")
     labels = {key: _labels(columns[j][:count]) for key, j in zip(keys, places, strict=True)}
-    unused = [*filter(None, map(table.name, empty))]
-    last = max(values)
-    titles = [table.title(j) for j in empty if table.name(j) or j < last]
-    passed = (*_passed_rows(table, count), *(f"{title} (empty)" for title in titles[:5]))
-    passed += (f"{len(titles) - 5} more empty columns",) if titles[5:] else ()
+    unused = tuple(filter(None, map(table.name, empty)))
+    gone = [*unused] or [str(j + 1) for j in empty[: bisect(empty, max(kept))]]
+    passed = (*_passed_rows(table, count), *([f"column {some(gone)} (empty)"] if gone else []))
     stacked = np.stack([*values.values()], dtype=dtype)
     if not samples_last:
-        return Dataset(stacked.T, header, labels, passed_over=passed, empty_columns=(*unused,))
+        return Dataset(stacked.T, header, labels, passed_over=passed, empty_columns=unused)
     entries = tuple(map(" ".join, zip(*labels.values(), strict=True)))
     names = entries if len({*entries}) == count else None
     return Dataset(stacked, names, {"sample": header} if header else {}, passed_over=passed)
+
+
+def _values(
+    table: Table, places: list[int], wanted: set[int], options: Options
+) -> tuple[dict[int, np.ndarray], int]:
+    """Return those of the columns at ``places`` that hold values, and their length."""
+    columns, values = table.columns, {}
+    corner = next((j for j in range(len(columns)) if table.name(j)), 0)
+    named = {j for j in places if j < corner or clues.LABEL_NAME.fullmatch(table.name(j))} - wanted
+    text = [columns[j] for j in places if j not in named and columns[j].type == "string"]
+    mark = decimal_mark(text, options) or "."
+    numbers = {j: to_numbers(columns[j], mark) for j in places}
+    count = _count_before_totals(table, [numbers[j] for j in places if j not in named], options)
+    for j in places:
+        if j in wanted or not _is_label(table, j, numbers[j][:count], j in named):
+            values[j] = _checked(table, j, numbers[j][:count], mark)
+        elif j - 1 in values and table.names is None and np.isfinite(numbers[j]).any():
+            raise table.doubt(j, "codes", "numbers, if its leading zeros follow no decimal commas")
+    return values, count
 
 
 def _is_empty(cells: Any) -> bool:
@@ -108,7 +115,8 @@ def _is_label(table: Table, j: int, x: np.ndarray, is_named_so: bool) -> bool:
         return False
     known, cells = x[np.isfinite(x)], cells[: len(x)]
     if is_named_so:  # With fractions, "ID" is an inner diameter and "index" a refractive one.
-        is_code = not (known % 1).any() or 2 * known.size < len(x)
+        is_text = cells.type == "string" and 2 * known.size < (~is_missing(cells)).sum()
+        is_code = is_text or not (known % 1).any()
         return is_code or not name or bool(clues.TIME_NAME.fullmatch(name))
     if not known.size:
         words = cells.filter(~is_missing(cells)).drop_null()[:1000]

@@ -216,3 +216,20 @@ def test_masked_entries_are_missing(packed, form, model):
     for call in Autoencoder().fit, model.predict, model.evaluate:
         with pytest.raises(ValueError, match=r"NaN at sample 33, entry \(2, 1\)"):
             np.asarray(call(MASKED[form](packed)))
+
+
+def test_operators_do_not_take_what_is_masked_for_numbers():
+    kernel = np.ma.masked_equal([1, -999, 1], -999)
+    with pytest.raises(ValueError, match="nan"):
+        rankmap.operators.Convolution((5,), kernel)
+    assert np.isnan(rankmap.operators.Downsample((3,), 1).apply(kernel)[1])
+
+
+def test_a_local_map_pairs_fields_and_labels_its_results(rng):
+    coords = {"time": np.arange(6), "y": np.arange(24), "x": np.arange(24)}
+    clean = xr.DataArray(rng.normal(size=(6, 24, 24)).cumsum(axis=2), coords, name="height")
+    noisy, turned = clean + rng.normal(size=clean.shape), clean[::-1, ::-1].T
+    model = rankmap.LocalMap(patch=4, experts=1, stages=1).fit(noisy.values, clean.values)
+    expected = noisy.copy(data=model.predict(noisy.values))
+    xr.testing.assert_identical(model.predict(noisy), expected)
+    assert model.score(noisy, turned) == model.score(noisy.values, clean.values)

@@ -266,6 +266,8 @@ def test_a_category_that_only_identifies_samples_is_refused_before_memory_runs_o
 def test_a_completed_frame_keeps_its_form(library):
     (send, fetch), (X, _, plain) = library, trees()
     space = Samples.of(X, "X").space
+    X = X.assign(b=X.b.astype("float32"), c=(9 * X.c).astype(int))
+    plain = plain.assign(b=X.b, c=X.c)
     whole = X.assign(note="spare").iloc[:20, ::-1]
     holed = whole.assign(tree=whole.tree.mask(whole.index == 2), a=whole.a.mask(whole.index == 5))
     samples = Samples.of(send(holed), "X", space=space)
@@ -275,3 +277,4 @@ def test_a_completed_frame_keeps_its_form(library):
     result = completed(known, samples)
     assert type(result) is type(send(holed))
     pd.testing.assert_frame_equal(fetch(result), fetch(send(whole)), check_categorical=False)
+    assert isinstance(fetch(result).tree.dtype, pd.CategoricalDtype)

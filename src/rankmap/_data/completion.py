@@ -42,7 +42,7 @@ def _filled(like: Any, rows: Array, space: Space) -> Any:
 
     frame = frames.opened(like)
     found = tuple(map(str, frame.columns))
-    if space.names in (None, found):  # The rows are the whole frame.
+    if space.names is None or (space.names == found and frames.is_all_floats(frame)):
         return frames.like_frame(rows, like, frame.columns)
     is_encoded = None not in find(found, space.names or ())
     owners = np.array(space.names if is_encoded else space.entry_columns)
@@ -54,7 +54,8 @@ def _filled(like: Any, rows: Array, space: Space) -> Any:
         if name in levels:
             changed[place] = _with_levels(old, levels[name], entries)
         elif old.dtype.is_float() or old.null_count():
-            changed[place] = nw.new_series(old.name, entries[:, 0], backend=old.implementation)
+            new = nw.new_series(old.name, entries[:, 0], backend=old.implementation)
+            changed[place] = new.cast(old.dtype) if old.dtype.is_float() else new
     if not frames.is_pandas(frame):
         return frames.native(frame.with_columns(*changed.values()), like)
     frame = frame.copy(deep=False)
@@ -78,6 +79,11 @@ def _with_levels(old: Any, levels: Sequence[str], scores: Array) -> Any:
     ]
     cells = [spelled[best] for best in scores.argmax(axis=1)]
     new = nw.new_series(old.name, cells, backend=old.implementation)
-    if old.dtype == nw.Enum and set(cells) <= set(old.dtype.categories):
-        return new.cast(old.dtype)
-    return new.cast(nw.Categorical) if old.dtype in (nw.Categorical, nw.Enum) else new
+    if old.dtype not in (nw.Categorical, nw.Enum):
+        return new
+    if old.implementation.is_pandas():  # Keep the order of its levels, and add those it lacks.
+        known = old.to_native().astype("category").cat
+        widened = known.add_categories([*{*cells} - {*known.categories}]).dtype
+        return nw.from_native(new.to_native().astype(widened), series_only=True)
+    is_declared = old.dtype == nw.Enum and set(cells) <= set(old.dtype.categories)
+    return new.cast(old.dtype if is_declared else nw.Categorical)

@@ -112,6 +112,12 @@ def _dtypes(frame: Any) -> list[Any]:
     return frame.dtypes.tolist() if hasattr(frame, "dtypes") else frame.schema.dtypes()
 
 
+def is_all_floats(frame: Any) -> bool:
+    """Say whether all columns have one floating-point type, as a matrix has."""
+    dtype, *others = set(_dtypes(frame))
+    return not others and "float" in str(dtype).lower()
+
+
 def _is_category(dtype: Any) -> bool:
     """Say whether a type of pandas, polars or narwhals is categorical."""
     is_arrow_backed = type(dtype).__name__ == "ArrowDtype" and dtype.name.startswith("dictionary")

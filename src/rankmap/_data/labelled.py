@@ -9,6 +9,7 @@ import numpy as np
 from rankmap._data import fields, frames
 from rankmap._data.arrays import AnyArray, Array, to_numpy
 from rankmap._data.grids import Coordinate, Grid
+from rankmap._data.indexes import order_of
 from rankmap._data.left_out import marked
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
@@ -58,3 +59,24 @@ def as_modes(vectors: Array, space: Space) -> Any:
     dim = "output_mode" if "mode" in space.grid.sizes else "mode"  # The samples may be codes.
     modes = space.grid.field(shaped, (dim,)).drop_attrs(deep=False)  # They have no units.
     return modes.assign_coords({dim: np.arange(1, len(vectors) + 1)})
+
+
+def turned_like(targets: Any, inputs: Any) -> Any:
+    """Return a field of targets in the order and direction of a field of inputs, of any size.
+
+    It is for maps that have no grid of their own. Anything but fields comes back as it is.
+    """
+    if not (fields.is_field(targets) and fields.is_field(inputs)):
+        return targets
+    observed = Samples.of(inputs, "X").space
+    targets = Samples.of(targets, "y", observed=observed).origin
+    order = order_of(targets, inputs, "y", "X")
+    return targets if order is None else targets[order]
+
+
+def on_own_grid(result: AnyArray, inputs: Any) -> Any:
+    """Return the results for a field as a field, with its coordinates if the size is the same."""
+    if not fields.is_field(inputs):
+        return result
+    is_same = result.shape == inputs.shape
+    return fields.like_field(result, inputs, Grid.of(inputs) if is_same else None)

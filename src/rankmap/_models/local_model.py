@@ -12,6 +12,7 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.labelled import on_own_grid, turned_like
 from rankmap._data.memory import require_memory
 from rankmap._local.cascade import Cascade
 from rankmap._local.estimates import FirstEstimate
@@ -108,7 +109,8 @@ class LocalModel:
         Parameters
         ----------
         X : array of shape (n, ...), or list of arrays
-            One image is ``[image]``. A Dask array stays lazy. The result has single precision,
+            One image is ``[image]``. A Dask array stays lazy, and a DataArray keeps its labels.
+            The result has single precision,
             unless the input has double precision or 32-bit integers. It is not clipped.
         return_std : bool, default False
             Also return the standard deviation of each output's error.
@@ -203,7 +205,7 @@ class LocalModel:
         if y is None:
             pairs = self._simulated(given, 0)
         else:
-            self._problem.require_pairs(given, targets := Collection.of(y, "y"))
+            self._problem.require_pairs(given, targets := Collection.of(turned_like(y, X), "y"))
             pairs = ((given.stack([i])[0], targets.stack([i])[0]) for i in range(len(given)))
         restorer = self._restorer(with_bars=False)
 
@@ -312,7 +314,7 @@ def _answers(restorer: Restorer, X: Any) -> list[Any]:
     results = restorer.all(inputs)
     restorer.warn()
     if inputs.is_array:
-        return [arrays.beside(result, X) for result in results]
+        return [on_own_grid(arrays.beside(result, X), X) for result in results]
     return [
         list(map(arrays.beside, side, X)) if isinstance(X, list | tuple) else side
         for side in results

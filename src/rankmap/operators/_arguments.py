@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from rankmap._data.arrays import unmasked
+
 Shape = tuple[int, ...]
 
 MOST_CHANNELS = 4
@@ -27,7 +29,7 @@ def as_shape(shape: int | Sequence[int]) -> Shape:
 
 def as_numbers(values: Any, name: str) -> np.ndarray:
     """Return ``values`` as an array of finite floats, without a copy where it is one already."""
-    array = np.asarray(values)
+    array = np.asarray(unmasked(values))
     if array.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, not values of type {array.dtype}.")
     array = array.astype(working_dtype(array.dtype), copy=False)

@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy.sparse.linalg import LinearOperator
 
+from rankmap._data.arrays import unmasked
 from rankmap._data.memory import require_memory
 from rankmap._data.shapes import format_size, same_space
 from rankmap.operators._arguments import Shape, as_shape, spatial_axes, working_dtype
@@ -121,7 +122,7 @@ class Operator(LinearOperator):
         source: Shape,
         target: Shape,
     ) -> np.ndarray:
-        values = np.asarray(batch)
+        values = np.asarray(unmasked(batch))
         if values.dtype.kind not in "biufc":
             raise TypeError(f"operators take dense arrays of numbers, not of type {values.dtype}.")
         shape = _result_shape(values.shape, source, target)
@@ -291,7 +292,7 @@ def _by_shape(built_for: Callable[[Shape], Callable[[Any], np.ndarray]], batch: 
     if isinstance(batch, list | tuple) and len(shapes := set(map(np.shape, batch))) > 1:
         steps = {shape: built_for(shape) for shape in shapes}
         return [steps[np.shape(sample)](np.asarray(sample)[None])[0] for sample in batch]
-    values = np.asarray(batch)
+    values = np.asarray(unmasked(batch))
     could_be_image = values.ndim > 1 and len(values) > 1 and spatial_axes(values.shape) == 2
     if could_be_image and not isinstance(batch, list | tuple):
         raise ValueError(

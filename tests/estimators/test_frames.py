@@ -233,6 +233,16 @@ def test_levels_that_are_numbers_match_whatever_their_type():
         assert_close(model.predict(X.assign(tree=tree)), ridge(plain, y).predict(plain.values))
 
 
+def test_a_frame_that_goes_by_position_never_brings_levels_of_its_own():
+    X, y, plain = trees()
+    numbered, wanted = X.set_axis(range(4), axis=1), ridge(plain, y).predict(plain.values[:1])
+    for training in X, numbered:
+        assert_close(fitted(training, y).predict(numbered[:1]), wanted)
+    coded = X.assign(tree=X.tree.cat.rename_categories([3, 5, 7]))
+    values = coded.to_numpy(float)
+    assert_close(fitted(values, y).predict(coded[:1]), ridge(values, y).predict(values[:1]))
+
+
 def test_categorical_targets_give_a_score_for_each_level():
     X, _, plain = trees()
     inputs, levels = X.drop(columns="tree"), plain.filter(like="tree")

@@ -64,34 +64,34 @@ def category_as_frame(values: Any) -> Any:
 
 
 def column_names(frame: Any) -> Names:
-    """Return a frame's column names, unless they are pandas' default numbering."""
-    if not is_frame(frame):
-        return None
-    columns = opened(frame).columns
+    """Return an opened frame's column names, unless they are pandas' default numbering."""
+    columns = frame.columns
     columns = columns.tolist() if hasattr(columns, "tolist") else columns
     return None if columns == list(range(len(columns))) else tuple(map(str, columns))
 
 
 def read(
-    frame: Any, label: str, known: Space, observed: Space | None, *, learn: bool
+    frame: Any, label: str, known: Space | None, observed: Space | None, *, learn: bool
 ) -> tuple[AnyArray, Space]:
-    """Return an opened frame's numbers, and their space: the ``known`` one, if both have names.
+    """Return an opened frame's numbers, and their space: the ``known`` one, if that has names.
 
     With ``learn``, categories may have levels that the known space does not have yet.
     """
     names = column_names(frame)
     found = names or tuple(map(str, range(len(frame.columns))))
-    known = known.for_columns(names, observed)
-    if known.names and (names or set(known.names) <= set(found)):
-        # The map's own outputs have a column for each level.
-        is_encoded = bool(known.categories) and None not in find(found, known.names)
-        columns = known.names if is_encoded else known.columns or ()
-        space, categories = known, () if is_encoded else known.categories
+    space = known.for_columns(names, observed) if known else Space(())
+    columns, categories = space.columns or (), space.categories
+    if not names and len(found) == len(columns) and set(found) != set(columns):
+        names = found = columns  # Numbered columns go by position.
+    if columns and (names or set(columns) <= set(found)):
+        if categories and None not in find(found, space.names or ()):
+            columns, categories = space.names or (), ()  # As in outputs, levels have columns.
         places = positions(found, columns, label)
     else:
         columns, places, learn = found, list(range(len(found))), True
         space = Space((len(found),), names)
-        categories = tuple((found[place], ()) for place in _categorical(frame))
+        # A model that has no levels cannot take those that this frame happens to have.
+        categories = () if known else tuple((found[place], ()) for place in _categorical(frame))
     if learn and categories:
         seen = tuple((name, _levels(frame, places[columns.index(name)])) for name, _ in categories)
         categories = pooled(categories, seen)
@@ -100,7 +100,7 @@ def read(
 
 
 def columns_at(frame: Any, places: Sequence[int]) -> Iterator[Any]:
-    """Yield narwhals series. It would refuse pandas' repeated names in a whole frame."""
+    """Yield columns as series of narwhals, whether or not pandas' names for them repeat."""
     if is_pandas(frame):
         chosen = frame.take(places, axis=1).set_axis(list(map(str, places)), axis=1)
         return _narwhals(chosen).iter_columns()

@@ -33,10 +33,11 @@ class _NetCDFVariable:
 
 
 def matched(
-    values: Any, label: str, space: Space, observed: Space | None, *, learn: bool
+    values: Any, label: str, space: Space | None, observed: Space | None, *, learn: bool
 ) -> tuple[Any, Space, Any]:
     """Return the array in ``values``, the labels of its entries, and what labels its rows."""
     if fields.is_field(values):
+        space = space or UNLABELLED
         field = fields.samples_first(values, space, observed, label)
         alignment = fields.alignment(field, space, observed, label)
         field = alignment(field) if alignment else field

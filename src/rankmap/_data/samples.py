@@ -70,7 +70,7 @@ class Samples:
             return values
         found, origin = UNLABELLED, None
         if type(values) is not np.ndarray:
-            values, found, origin = matched(values, label, space or found, observed, learn=learn)
+            values, found, origin = matched(values, label, space, observed, learn=learn)
         values = numeric(values, label)
         shape = tuple(values.shape)
         if len(shape) < (1 if scalars else 2):

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rankmap._data.shapes import some as some
-
 _OPTIONAL = {"h5py", "imagecodecs", "pandas", "pyarrow", "python_calamine", "tifffile"}
 _OPTIONAL |= {"dask", "distributed", "torch", "xlsxwriter", "zarr"}
 _OPTIONAL |= {"h5netcdf", "netCDF4", "xarray"}

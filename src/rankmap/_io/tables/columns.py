@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from rankmap._data.shapes import some
 from rankmap._io.dataset import Dataset
-from rankmap._io.errors import Refusal, some
+from rankmap._io.errors import Refusal
 from rankmap._io.tables import clues
 from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_missing, matches, to_numbers
 from rankmap._io.tables.options import Options, among, doubt, span

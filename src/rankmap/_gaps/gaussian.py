@@ -54,7 +54,7 @@ class Gaussian:
     def standardised(self, rows: Array, gaps: Array) -> Array:
         standard = rows - self.mean
         standard *= reciprocal(self.scales)
-        standard[gaps] = 0
+        np.put(standard, np.flatnonzero(gaps), 0)
         return standard
 
     def filled(self, rows: Array, gaps: Array) -> Array:

@@ -34,16 +34,17 @@ class Group(NamedTuple):
 
 def grouped(gaps: Array, values_for: Callable[[int], int]) -> Iterator[Group]:
     """Yield every sample that has gaps once. A pattern of m gaps takes ``values_for(m)`` values."""
-    counts = np.count_nonzero(gaps, axis=1)
-    order = np.argsort(counts, kind="stable")
+    counts, size = np.count_nonzero(gaps, axis=1), gaps.shape[1]
+    order = np.argsort(counts.astype(np.min_scalar_type(size)), kind="stable")
+    marks = np.sin(np.arange(size) + 0.5)  # Their sums tell patterns apart.
     for rows in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
         if not (count := int(counts[rows[0]])):
             continue
         values = values_for(count)
-        columns = np.nonzero(gaps[rows])[1].reshape(len(rows), count)
+        columns = (np.flatnonzero(gaps[rows]) % size).reshape(len(rows), count)
         if len(rows) > 1 and len(rows) * values >= _WORTH_SHARING:
             alone = np.ones(len(rows), bool)
-            for members in _repeats(columns, max(2, _WORTH_SHARING // values)):
+            for members in _repeats(columns, marks, max(2, _WORTH_SHARING // values)):
                 alone[members] = False
                 yield Group(rows[members][None], columns[members[:1]])
             rows, columns = rows[alone], columns[alone]
@@ -52,9 +53,9 @@ def grouped(gaps: Array, values_for: Callable[[int], int]) -> Iterator[Group]:
             yield Group(rows[start : start + step, None], columns[start : start + step])
 
 
-def _repeats(columns: Array, least: int) -> Iterator[Array]:
+def _repeats(columns: Array, marks: Array, least: int) -> Iterator[Array]:
     """Yield the indices of each set of at least ``least`` equal rows."""
-    keys = np.sin(columns + 0.5).sum(axis=1)
+    keys = np.einsum("ij->i", marks[columns])
     order = np.argsort(keys)
     edges = np.flatnonzero(np.diff(keys[order], prepend=-np.inf, append=np.inf))
     for index in np.flatnonzero(np.diff(edges) >= least):

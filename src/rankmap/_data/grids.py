@@ -92,7 +92,7 @@ class Grid:
     @property
     def marks(self) -> tuple[str, ...] | None:
         """The coordinate of a grid of one dimension, as text that can stand for column names."""
-        coordinate = self.coords.get(*self.sizes) if len(self.sizes) == 1 else None
+        coordinate = self.coords.get(next(iter(self.sizes))) if len(self.sizes) == 1 else None
         return None if coordinate is None else tuple(map(str, coordinate.values))
 
     def field(self, values: AnyArray, leading: tuple[str, ...] = ()) -> Any:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.files import load_model, require_apart
@@ -32,30 +33,29 @@ def report_on(
     require_apart([output], [model_file, test, targets, compare])
     require_page(output)
     model = load_model(model_file)
-    if isinstance(model, LowRankMap):
+    if is_whole := isinstance(model, LowRankMap):
         sides = _open_sides(model, test, targets, reading)
+        rival = None if compare is None else _open_rival(model, compare, reading)
     else:
         sides = _open_any_size(model, test, targets, reading)
+        rival = None if compare is None else _open_outputs(model, compare, reading)
     if len(sides) == 1 and not model.can_simulate:
         raise ValueError(
             f"{model_file} cannot make observations from clean samples, so the report needs "
             f"pairs. Name the targets after {test}."
         )
+
+    def values(data: Dataset) -> Any:
+        return data.samples() if is_whole else data.values
+
     named = next((side for side in sides if side.sample_names), sides[0])
-    if isinstance(model, LowRankMap):
-        warn_of_units(model, sides[0], to_observe=len(sides) == 1)
-        others = [_open_rival(model, compare, reading)] if compare else []
-    else:
-        others = [_open_outputs(model, compare, reading)] if compare else []
-    data = [*sides, *(pair(named, each)[1] for each in others)]
-    values = [each.samples() if isinstance(model, LowRankMap) else each.values for each in data]
     files = {"Model": str(model_file), "Test data": test, "Targets": targets, "Compared": compare}
-    with nullcontext() if isinstance(model, LowRankMap) else naming(sides[0], sides[-1]):
+    with nullcontext() if is_whole else naming(sides[0], sides[-1]):
         verdict = write_report(
             output,
             model,
-            *values[: len(sides)],
-            compare=values[-1] if others else None,
+            *map(values, sides),
+            compare=None if rival is None else values(pair(named, rival)[1]),
             sources={label: name_only(source) for label, source in files.items() if source},
             labels=named.sample_names or row_labels(named.field),
         )
@@ -76,10 +76,14 @@ def _open_sides(
     metadata, data = model._metadata, open_samples(test, reading)
     matched = partial(in_space, reading=reading, fitted_in_matlab="matlab" in metadata.arguments)
     if targets is None and not _holds_both_sides(model, data):
-        return (matched(metadata.samples, data) if model.can_simulate else data,)
+        if model.can_simulate:
+            warn_of_units(model, data := matched(metadata.samples, data), to_observe=True)
+        return (data,)
     answers = data if targets is None else open_samples(targets, reading)
     inputs = matched(metadata.inputs, data, observed=metadata.samples)
-    return pair(inputs, matched(metadata.outputs, answers))
+    sides = pair(inputs, matched(metadata.outputs, answers))
+    warn_of_units(model, sides[0])
+    return sides
 
 
 def _open_any_size(

@@ -63,7 +63,7 @@ def name_of(model: AnySizeModel) -> str:
 def entry_means(samples: Array) -> Array:
     """Return the mean of each entry, and that of all values for an entry that has none."""
     means = np.ma.masked_invalid(samples).mean(axis=0)
-    return np.ma.filled(means, np.ma.filled(np.ma.mean(means), 0))
+    return np.ma.filled(means, np.ma.mean(means) or 0)
 
 
 def _filled(samples: Array, fill: Array) -> Array:

@@ -176,6 +176,9 @@ def _any_size(pairs: AnySizePairs, compare: Any) -> dict[str, Any]:
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UnlikeInputWarning)
         trial: AnySizeTrial = run_trials(pairs, compare)[0]
+    for each in caught:
+        if each.category is not UnlikeInputWarning:
+            warnings.warn(each.message, stacklevel=1)
     cautions = [str(each.message) for each in caught if each.category is UnlikeInputWarning]
     # The model numbers the samples within a block.
     remarks = [re.sub(r"^sample \d+", "At least one test input", text) for text in cautions[:1]]
@@ -239,7 +242,8 @@ def _about_baselines(trial: RankedTrial) -> Iterator[str]:
     task, head = trial.task, trial.head
     if task.usual:
         tuned = verdict.counted(min(len(head.targets), TUNING_SAMPLES), "test sample")
-        yield f"The settings of {next(iter(task.usual))} were chosen on the first {tuned}, which favours it a little."
+        (name,) = task.usual
+        yield f"The first {tuned} served to tune {name}, which favours it a little."
     if (task.usual or UNCHANGED in task.trivial) and np.isnan(head.inputs).any():
         yield "The baselines fill each gap in an input with the mean."
     if missing := 1 - trial.sums.known.mean() / trial.count:

@@ -9,7 +9,7 @@ import numpy as np
 from rankmap._data.arrays import Array
 
 _WINDOW = 7
-_STRIP_VALUES = 2**20
+_STRIP_VALUES = 2**17  # They stay in the cache.
 
 
 def ssim(outputs: Array, targets: Array, peak: float, axes: int) -> Array:

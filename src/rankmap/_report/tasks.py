@@ -91,14 +91,19 @@ def ranked_tasks(
         sides = head[::-1] if tasks[0].is_reversed else head
         tasks[0] = replace(tasks[0], usual=baselines.usual(*sides, operator))
     if compare is not None:
-        # They stand beside what `predict` returns, unless only `solve` has their shape.
-        at = -1
-        if len(tasks) > 1:
-            shape = Samples.of(compare, "compare", scalars=True).shape
-            at = 0 if [same_space(shape, each.targets.shape) for each in tasks] == [1, 0] else -1
+        at = _rivalled(tasks, compare)
         rival = pairs.reader(compare, "compare", like_inputs=tasks[at].is_reversed)
         tasks[at] = replace(tasks[at], rival=rival)
     return tasks
+
+
+def _rivalled(tasks: list[RankedTask], compare: Any) -> int:
+    """Return which task another method's outputs are for: the last, unless only the first fits."""
+    if len(tasks) == 1:
+        return 0
+    shape = Samples.of(compare, "compare", scalars=True).shape
+    solves, predicts = (same_space(shape, task.targets.shape) for task in tasks)
+    return 0 if solves and not predicts else 1
 
 
 def _predicting(pairs: Pairs) -> RankedTask:

@@ -44,10 +44,10 @@ class Case(NamedTuple):
     """A sample worth showing, or a part of one."""
 
     number: int
-    inputs: Array
     targets: Array
     outputs: dict[str, Array]
-    bars: Array | None
+    inputs: Any = None
+    bars: Array | None = None
     place: str = ""
 
 
@@ -103,10 +103,8 @@ class Trial(Generic[T]):
         return samples[0].size if self.task.weights is None else self.task.weights.sum()
 
     def _summed(self, values: Array, gaps: Array | None) -> Array:
-        rows, weights = (
-            _flat(values if gaps is None else np.where(gaps, 0, values)),
-            self.task.weights,
-        )
+        weights = self.task.weights
+        rows = _flat(values if gaps is None else np.where(gaps, 0, values))
         rows = rows if weights is None else rows * np.sqrt(weights)
         strips = np.array_split(rows, self.squares[MAP].shape[1], axis=1)
         wide = np.result_type(values, float)
@@ -115,10 +113,8 @@ class Trial(Generic[T]):
     def add(self, block: Block) -> None:
         """Take in a block that has run. Blocks come in order, from one thread."""
         levels = abs(block.targets) if arrays.is_complex(block.targets) else block.targets
-        self.low, self.high = (
-            np.fmin.reduce(levels, None, initial=self.low),
-            np.fmax.reduce(levels, None, initial=self.high),
-        )
+        self.low = np.fmin.reduce(levels, None, initial=self.low)
+        self.high = np.fmax.reduce(levels, None, initial=self.high)
         fresh = range(block.first, block.first + len(levels))
         worst = self._worst([*self._kept, *fresh])
         self._kept = {
@@ -130,7 +126,7 @@ class Trial(Generic[T]):
     def _case(self, block: Block, number: int) -> Case:
         at = number - block.first
         outputs = {method: values[at].copy() for method, values in block.outputs.items()}
-        return Case(number, block.inputs[at].copy(), block.targets[at].copy(), outputs, None)
+        return Case(number, block.targets[at].copy(), outputs, block.inputs[at].copy())
 
     def _worst(self, numbers: Sequence[int]) -> list[int]:
         order = np.argsort(-self.errors(MAP, numbers), kind="stable")
@@ -238,9 +234,7 @@ class AnySizeTrial(Trial[AnySizeTask]):
         window = richest_window(interest, window_sides(shape))
         outputs = {method: values[at][window].copy() for method, values in block.outputs.items()}
         bars = None if block.bars is None else block.bars[at][window].copy()
-        return Case(
-            number, np.empty(0), truth[window].copy(), outputs, bars, in_words(window, shape)
-        )
+        return Case(number, truth[window].copy(), outputs, None, bars, in_words(window, shape))
 
 
 def run_trials(

@@ -222,18 +222,16 @@ def _about_coverage(share: float) -> str:
     return found + " They are too narrow for these samples." * (share < _LEAST_COVERAGE)
 
 
-def _about_ranks(trial: RankedTrial, smallest: int) -> list[str]:
+def _about_ranks(trial: RankedTrial, smallest: int) -> str:
     rank, part = trial.task.rank, trial.low_rank_rms[-1]
-    if (
-        not trial.task.is_reversed
-        and trial.rms() < 0.99 * part > _INVERSE_ROUNDING * trial.target_rms
-    ):
-        return [
-            f"The map passes through what its {rank} modes leave out. Without that, as from "
-            f"with_rank, its RMS error is {part:.4g}."
-        ]
+    has_rest = not trial.task.is_reversed and part > _INVERSE_ROUNDING * trial.target_rms
+    if has_rest and abs(trial.rms() - part) > 0.01 * part:
+        return (
+            f"The map also passes through what its {counted(rank, 'mode')} leave out. Without "
+            f"that, as from with_rank, its RMS error is {part:.4g}."
+        )
     own = ", the map's own" if smallest == rank else f"; the map has rank {rank}"
-    return [f"The smallest rank within 1% of the best is {smallest}{own}."]
+    return f"The smallest rank within 1% of the best is {smallest}{own}."
 
 
 def find(trial: RankedTrial | AnySizeTrial, remarks: list[str] | None = None) -> Finding:
@@ -245,10 +243,8 @@ def find(trial: RankedTrial | AnySizeTrial, remarks: list[str] | None = None) ->
         peak = (peak or span) if is_image(trial.task.targets.shape) else None
         errors = np.maximum(trial.rms_by_rank, _ROUNDING * trial.target_rms)
         smallest = first_minimum(errors, within=math.sqrt(1.01) - 1)
-        optimum, found = (
-            f"the linear optimum of rank {trial.task.rank}",
-            _about_ranks(trial, smallest),
-        )
+        optimum = f"the linear optimum of rank {trial.task.rank}"
+        found.append(_about_ranks(trial, smallest))
 
     def score(method: str) -> Score:
         rms = trial.rms(method)

@@ -202,7 +202,7 @@ def table_units(row: Row) -> tuple[Array | float, Array | None]:
         return 0.0, None
     known = np.ma.masked_invalid(row.population)
     centre, spread = known.mean(axis=0).filled(0), known.std(axis=0).filled(0)
-    if not (spread > 0).any() or abs(known).ptp() < 30 * spread[spread > 0].min():
+    if not (spread > 0).any() or np.ma.ptp(abs(known)) < 30 * spread[spread > 0].min():
         return 0.0, None
     return centre, np.where(spread > 0, spread, math.inf)
 

@@ -11,6 +11,7 @@ nav:
       - choosing.md
       - learning-an-operator.md
       - frames.md
+      - gaps.md
       - defaults.md
       - large-data.md
       - command-line.md

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import argparse
 
-from benchmarks import commands, features, gpu, jobs, resources, shapes
+from benchmarks import commands, features, gaps, gpu, jobs, resources, shapes
 from benchmarks.harness import Race, line
 
 SUITES = {
     name: suite
-    for module in (jobs, shapes, features, commands, resources, gpu)
+    for module in (jobs, shapes, gaps, features, commands, resources, gpu)
     for name, suite in module.SUITES.items()
 }
 

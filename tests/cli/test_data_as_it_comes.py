@@ -1,5 +1,6 @@
 """Tables with labels, categories and gaps, and labelled fields."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,8 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
+
+import rankmap
 
 
 @pytest.fixture
@@ -71,3 +74,49 @@ def test_rows_that_were_passed_over_are_named(shell, pairs):
     Path("x.csv").write_text("# Run 7\n" + table.to_csv())
     (line,) = (line for line in shell("stats x.csv -o s").splitlines() if "Passed over" in line)
     assert "row 93" in line
+
+
+def test_land_needs_no_option(shell, sea):
+    (sea := sea.where((sea.lat > 30) | (sea.lon > 5))).to_netcdf("sea.nc", engine="h5netcdf")
+    shell("fit autoencoder sea.nc --rank 2 -o m")
+    shell("apply m sea.nc -o out.nc --std bars.nc --novelty novelty.csv")
+    xr.testing.assert_allclose(xr.load_dataarray("out.nc", engine="h5netcdf"), sea)
+
+
+@pytest.fixture
+def holed(birds):
+    holed = birds.copy()
+    holed.loc[[3, 9], "bill"] = holed.loc[[5], "wing"] = float("nan")
+    holed.to_csv("holed.csv", index=False)
+    return holed
+
+
+def test_the_advice_on_gaps_works_when_followed(shell, holed):
+    command = "fit regression holed.csv mass -o m"
+    assert "--missing fill" in shell.error(command)
+    assert re.search(r"[Ff]illed\D+3\b", shell(f"{command} --missing fill"))
+    shell("apply m holed.csv -o out.csv --std bars.csv")
+    inputs = holed[["bill", "wing"]]
+    model = rankmap.ReducedRankRegression(missing="fill").fit(inputs, holed[["mass"]])
+    for name, expected in zip(("out", "bars"), model.predict(inputs, return_std=True), strict=True):
+        assert_allclose(pd.read_csv(f"{name}.csv")["mass"], expected["mass"])
+
+    shell("fit regression birds.csv mass -o whole")
+    assert "--missing fill" in shell.error("apply whole holed.csv -o out.csv")
+    assert "--missing fill" in shell.error("apply whole birds.csv --impute -o out.csv")
+    assert "fit with --missing fill" in shell.error("stats holed.csv -o s")
+
+
+def test_a_table_is_completed(shell, birds, holed):
+    gentoo = birds.index[birds["species"] == "Gentoo"][-1]
+    holed.loc[gentoo, "species"] = None
+    holed.to_csv("holed.csv", index=False)
+    holed.assign(year=2024).iloc[:, ::-1].to_csv("new.csv", index=False)
+    shell("fit autoencoder holed.csv --missing fill --categories species -o m")
+    shell("apply m new.csv --impute -o out.csv --std bars.csv")
+    out = pd.read_csv("out.csv")
+    assert set(out) == {*birds, "year"}
+    pd.testing.assert_frame_equal(out[holed.columns].mask(holed.isna()), holed)
+    assert out.loc[gentoo, "species"] == "Gentoo"
+    assert_allclose(out["bill"], birds["bill"], atol=0.5)
+    assert (pd.read_csv("bars.csv")["bill"] > 0).equals(holed["bill"].isna())

@@ -12,8 +12,9 @@ from typing import Any
 from rankmap._cli.cautions import warn_of_units
 from rankmap._cli.device import mover
 from rankmap._cli.files import load_model, require_apart
+from rankmap._cli.impute import completed_table
 from rankmap._cli.options import Reading
-from rankmap._cli.sources import open_for, spans, width_of
+from rankmap._cli.sources import for_model, open_samples, spans, width_of
 from rankmap._data.arrays import Array, Shape, to_numpy
 from rankmap._data.samples import Samples
 from rankmap._data.shapes import describe
@@ -36,31 +37,34 @@ def apply_model(
     novelty: str | None,
     reading: Reading,
     device: str | None,
+    *,
+    impute: bool,
 ) -> None:
     require_apart([output, std, novelty], [model_file, source])
     model = load_model(model_file)
     if not isinstance(model, LowRankMap):
         from rankmap._cli.local_apply import apply_local
 
-        for option, value in ("--rank", rank), ("--novelty", novelty), ("--device", device):
-            if value is not None:
-                raise ValueError(
-                    f"{model_file} is a local map, which has no {option}. Leave it out."
-                )
+        given = {"rank": rank, "novelty": novelty, "device": device, "impute": impute or None}
+        if name := next((name for name, value in given.items() if value is not None), None):
+            raise ValueError(f"{model_file} is a local map, which has no --{name}. Leave it out.")
         apply_local(model, source, output, std, reading)
         return
     model, move = model.with_rank(rank), None if device is None else mover(device)
-    data = open_for(model._metadata, model._metadata.inputs, source, reading)
-    _require_formats(data, (output, model.output_shape), (std, model.output_shape), (novelty, ()))
-    warn_of_units(model, data)
-    space = model._metadata.outputs
-    if model._metadata.keeps_space and not space.is_labelled:
+    metadata, table = model._metadata, open_samples(source, reading)
+    data = for_model(metadata, metadata.inputs, table, reading)
+    space, step = (metadata.inputs, model.impute) if impute else (metadata.outputs, model.predict)
+    if (impute or metadata.keeps_space) and not space.is_labelled:
         space = space._replace(names=data.columns)
-    _write_mapped(output, model.predict, data, space, "Apply", move)
+    _require_formats(data, (output, space.shape), (std, space.shape), (novelty, ()))
+    warn_of_units(model, data)
+    if impute and metadata.inputs.names and table.columns:
+        table = completed_table(table, space, model.impute(data.samples()))
+        _write_mapped(output, lambda block: block.values, table, table.space, "Write")
+    else:
+        _write_mapped(output, step, data, space, "Apply", move)
     if std is not None:
-        _write_mapped(
-            std, lambda x: model.predict(x, return_std=True)[1], data, space, "Error bars", move
-        )
+        _write_mapped(std, lambda x: step(x, return_std=True)[1], data, space, "Error bars", move)
     if novelty is not None:
         _write_mapped(novelty, model.novelty, data, Space((), ("novelty",)), "Novelty", move)
 
@@ -81,10 +85,11 @@ def solve_model(
             f"solve needs a model from 'rankmap fit operator', but {model_file} is from "
             f"'rankmap fit {model.kind}'. Run it with 'rankmap apply'."
         )
-    data = open_for(model._metadata, model._metadata.outputs, source, reading)
+    metadata = model._metadata
+    data = for_model(metadata, metadata.outputs, open_samples(source, reading), reading)
     _require_formats(data, (output, model.input_shape), (outside_span, ()))
     solve = partial(model.solve, noise=noise, rank=rank)
-    _write_mapped(output, solve, data, model._metadata.inputs, "Solve")
+    _write_mapped(output, solve, data, metadata.inputs, "Solve")
     if outside_span is not None:
         _write_mapped(
             outside_span, model.outside_span, data, Space((), ("outside_span",)), "Project"
@@ -107,7 +112,6 @@ def _write_mapped(
     move: Callable[[Array], Any] | None = None,
 ) -> None:
     """Write ``function`` of every sample. Reading, arithmetic and writing overlap."""
-
     rows = data.values if move else data.samples().values  # A sparse file stays sparse.
 
     def read(span: slice) -> Samples:

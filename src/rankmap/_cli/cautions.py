@@ -30,7 +30,7 @@ def warn_of_units(model: LowRankMap, data: Dataset, *, to_observe: bool = False)
     too_large = np.median(model.novelty(inputs)) > _OTHER_UNITS**2
     is_target = to_observe and model.kind == "inverse"
     mean = model._metadata.target_mean if is_target else model._solution.input_mean
-    largest, usual = np.abs(head).max(), np.abs(mean).max()
+    largest, usual = (np.abs(np.nan_to_num(each)).max() for each in (head, mean))
     if too_large or 0 < largest < usual / _OTHER_UNITS:
         warnings.warn(
             f"{data.source} starts with samples far from those of the fit (largest value "

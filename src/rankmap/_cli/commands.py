@@ -80,10 +80,11 @@ def autoencoder(
     output: o.ModelOutput,
     rank: o.Rank = None,
     affine: o.Affine = True,
+    missing: o.Missing = "refuse",
     reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Compress: map x to its reconstruction."""
-    _fit("autoencoder", data, None, output, reading, rank=rank, affine=affine)
+    _fit("autoencoder", data, None, output, reading, rank=rank, affine=affine, missing=missing)
 
 
 @fit.command(sort_key=1)
@@ -96,10 +97,11 @@ def denoiser(
     rank: o.Rank = None,
     affine: o.Affine = True,
     shrinkage: o.Shrinkage = "auto",
+    missing: o.Missing = "refuse",
     reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Denoise: map x + noise to x."""
-    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
+    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage, "missing": missing}
     _fit("denoiser", data, None, output, reading, noise=noise, **shared)
 
 
@@ -131,10 +133,11 @@ def inverse(
     rank: o.Rank = None,
     affine: o.Affine = True,
     shrinkage: o.Shrinkage = "auto",
+    missing: o.Missing = "refuse",
     reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Undo a known operator F: map F x + noise to x."""
-    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage}
+    shared = {"rank": rank, "affine": affine, "shrinkage": shrinkage, "missing": missing}
     _fit("inverse", data, None, output, reading, operator=operator, noise=noise, **shared)
 
 
@@ -158,6 +161,7 @@ def regression(
     time_series: Annotated[
         bool, Parameter(help="With --cv, test only on samples later than the training ones.")
     ] = False,
+    missing: o.Missing = "refuse",
     reading: Gathering = PLAIN_GATHERING,
 ) -> None:
     """Learn from pairs: map inputs to targets."""
@@ -171,6 +175,7 @@ def regression(
         rank=rank,
         alpha=alpha,
         affine=affine,
+        missing=missing,
         **folds,
     )
 
@@ -212,13 +217,16 @@ def apply(
         str | None,
         Parameter(metavar="PATH", help="Also write each input's novelty: about 1 if typical."),
     ] = None,
+    impute: Annotated[
+        bool, Parameter(help="Write the inputs with their gaps filled, in place of the outputs.")
+    ] = False,
     reading: Reading = PLAIN_READING,
     device: o.Device = None,
 ) -> None:
     """Run samples through a model."""
     from rankmap._cli.apply import apply_model
 
-    apply_model(model, inputs, output, rank, std, novelty, reading, device)
+    apply_model(model, inputs, output, rank, std, novelty, reading, device, impute=impute)
 
 
 @app.command(sort_key=3)

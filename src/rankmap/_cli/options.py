@@ -56,6 +56,10 @@ LowerRank = Annotated[Setting | None, setting(f"{_RANKS}, up to the model's own.
 Affine = Annotated[
     bool, Parameter(negative="--no-affine", help="Fit an offset, or a purely linear map.")
 ]
+Missing = Annotated[
+    Literal["refuse", "fill"],
+    Parameter(help="What to do with empty cells and NaN, now and in apply."),
+]
 Alpha = Annotated[Setting, setting("The ridge penalty: 0 for plain least squares.", "A")]
 Shrinkage = Annotated[Setting, setting("The weight of the smooth prior, from 0 to 1.", "W")]
 OPERATOR = Parameter(

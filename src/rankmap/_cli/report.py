@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from contextlib import nullcontext
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from rankmap._cli.files import load_model, require_apart
 from rankmap._cli.local_apply import open_inputs
 from rankmap._cli.naming import naming
 from rankmap._cli.options import Reading
-from rankmap._cli.sources import in_space, open_samples
+from rankmap._cli.sources import for_model, open_samples
 from rankmap._data.shapes import same_space
 from rankmap._io.dataset import Dataset, pair
 from rankmap._io.images import open_images
@@ -74,14 +73,15 @@ def _open_sides(
 ) -> tuple[Dataset, ...]:
     """Open inputs and their targets, or clean samples alone."""
     metadata, data = model._metadata, open_samples(test, reading)
-    matched = partial(in_space, reading=reading, fitted_in_matlab="matlab" in metadata.arguments)
     if targets is None and not _holds_both_sides(model, data):
         if model.can_simulate:
-            warn_of_units(model, data := matched(metadata.samples, data), to_observe=True)
+            warn_of_units(
+                model, data := for_model(metadata, metadata.samples, data, reading), to_observe=True
+            )
         return (data,)
     answers = data if targets is None else open_samples(targets, reading)
-    inputs = matched(metadata.inputs, data, observed=metadata.samples)
-    sides = pair(inputs, matched(metadata.outputs, answers))
+    inputs = for_model(metadata, metadata.inputs, data, reading)
+    sides = pair(inputs, for_model(metadata, metadata.outputs, answers, reading))
     warn_of_units(model, sides[0])
     return sides
 
@@ -112,5 +112,5 @@ def _open_rival(model: LowRankMap, source: str, reading: Reading) -> Dataset:
     shape = tuple(data.values.shape[1:])
     solves = isinstance(model, LearnedOperator) and not same_space(shape, metadata.outputs.shape)
     if solves and same_space(shape, metadata.inputs.shape):
-        return in_space(metadata.inputs, data, reading)
-    return in_space(metadata.outputs, data, reading)
+        return for_model(metadata, metadata.inputs, data, reading)
+    return for_model(metadata, metadata.outputs, data, reading)

@@ -35,28 +35,10 @@ def open_samples(source: str, reading: Reading) -> Dataset:
     return open_data(source, samples_last=reading.samples_last)
 
 
-def open_for(metadata: FitMetadata, space: Space, source: str, reading: Reading) -> Dataset:
-    """Open samples of one of a model's spaces."""
-    data, observed = (
-        open_samples(source, reading),
-        metadata.samples if space is metadata.inputs else None,
-    )
-    return in_space(space, data, reading, observed, fitted_in_matlab="matlab" in metadata.arguments)
-
-
-def in_space(
-    space: Space,
-    data: Dataset,
-    reading: Reading,
-    observed: Space | None = None,
-    *,
-    fitted_in_matlab: bool = False,
-) -> Dataset:
-    """Return ``data`` matched to one of a model's spaces, or refuse samples of another shape.
-
-    If the space has no names or coordinates, data that has those of ``observed`` is matched to it.
-    """
-    data = data.in_space(space, observed)
+def for_model(metadata: FitMetadata, space: Space, data: Dataset, reading: Reading) -> Dataset:
+    """Return ``data`` matched to one of a model's spaces, or refuse samples of another shape."""
+    # Observations have no names or coordinates of their own, but may come with the samples'.
+    data = data.in_space(space, metadata.samples if space is metadata.inputs else None)
     shape = tuple(data.values.shape)
     stored = (*shape[1:], shape[0]) if data.samples_last and data.files is None else shape
     is_array = data.columns is None and data.sample_names is None
@@ -70,16 +52,16 @@ def in_space(
             f"{data.source} has {len(data)} samples of shape {describe(given)}, but the model "
             f"needs samples of shape {describe(space.shape)}. {_advice(data, stored, space.shape)}"
         )
-    from_matlab = is_matlab(data.path) or (fitted_in_matlab and is_image(given))
-    if by_columns(reading.flat_order, given, space.shape, from_matlab=from_matlab):
-        return replace(data, values=reshaped_by_columns(data.values, space.shape))
     is_flat = is_array and is_image(space.shape) and not is_image(given)
     if is_flat and reading.flat_order is None and _could_be_one_image(data, space.shape):
         raise ValueError(
             f"{data.source} could be one {describe(stored)} image, but the model takes only "
             f"{describe(space.shape)}. {_ANY_SIZE} If it is {len(data)} flattened samples, add "
-            "--flat-order rows."
+            f"--flat-order {'columns' if is_matlab(data.path) else 'rows'}."
         )
+    from_matlab = is_matlab(data.path) or ("matlab" in metadata.arguments and is_image(given))
+    if by_columns(reading.flat_order, given, space.shape, from_matlab=from_matlab):
+        return replace(data, values=reshaped_by_columns(data.values, space.shape))
     return data
 
 

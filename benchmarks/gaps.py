@@ -28,8 +28,12 @@ def _impute(imputer: Any, table: np.ndarray) -> np.ndarray:
         return imputer.fit_transform(table)
 
 
+def _with_gaps(whole: np.ndarray) -> np.ndarray:
+    return np.where(np.random.default_rng(0).random(whole.shape) < 0.15, np.nan, whole)
+
+
 def _race(name: str, whole: np.ndarray, imputer: Any, target: float, rank: int | None) -> Race:
-    table = np.where(np.random.default_rng(0).random(whole.shape) < 0.15, np.nan, whole)
+    table = _with_gaps(whole)
     return Race(
         f"Filling 15% gaps, {name}",
         f"`{type(imputer).__name__}`",
@@ -48,7 +52,16 @@ def gaps() -> Iterator[Race]:
     yield _race("wine", scale(load_wine().data), IterativeImputer(), 20, None)
     yield _race("breast cancer", scale(load_breast_cancer().data), IterativeImputer(), 20, None)
     yield _race("digits", load_digits().data, IterativeImputer(), 20, None)
-    yield _race("1,000,000 × 30", data.factors(10**6, 30, rank=10), IterativeImputer(), 2, None)
+    # The imputer's time grows with the rows, to minutes for a million, so it races on a few.
+    tall = data.factors(10**6, 30, rank=10)
+    yield _race("20,000 × 30", tall[:20_000], IterativeImputer(), 20, None)
+    yield Race(
+        "Filling 15% gaps, 1,000,000 × 30",
+        "itself, on 100,000 rows",
+        partial(_fill, _with_gaps(tall), None),
+        partial(_fill, _with_gaps(tall[: 10**5]), None),
+        target=1 / 11,
+    )
     yield _race("500 × 20,000", data.factors(500, 20_000), KNNImputer(), 2, 20)
 
     for count, size in [(500, 20_000), (50_000, 600)]:

@@ -17,10 +17,16 @@ ALWAYS_DENSE = 1024
 _MOST_FACTORS = 128
 _FLOOR = 1e-10
 """The least variance in any direction, in units of the entries' own."""
-_RIDGES = np.geomspace(1e-9, 1e4, 53)
+_STEPS_PER_DECADE = 4
+_RIDGES = np.geomspace(1e-9, 1e4, 13 * _STEPS_PER_DECADE + 1)
 _LEAST_SMOOTH, _PLENTY = 32, 20
 """Cosine modes are tried from this many entries, and up to this many samples for each."""
+_IMAGE_LIKE = 0.6
+"""In images, the smooth prior alone leaves less than this share of a pixel's variance."""
+_HOLE_SLACK = 1.5
+"""The factor by which a single pixel's squared error may grow, for the sake of holes."""
 _LEAST_LEFT, _HOPELESS = 0.05, 1.5
+"""An entry with less freedom left than the first gets the second as its error."""
 
 
 def exact(mean: Array, covariance: Array) -> Dense:
@@ -82,43 +88,59 @@ def shrunk(evidence: Evidence, grid: Shape | None, earlier: int | None = None) -
     correlation, filled = covariance[block] * units, evidence.filled[block] * units
 
     def trial(values: Array, vectors: Array) -> _Trial:
-        return _best_ridge(values, vectors, filled, evidence.worth, evidence.shares[used], earlier)
+        return _cross_validated(values, vectors, filled, evidence.worth, evidence.shares[used])
 
     best = plain = trial(*lapack.eigh(correlation))
+    step = plain.best_step
     if grid and size >= _LEAST_SMOOTH and evidence.worth < _PLENTY * size:
         rows = adjoint(plain.vectors * np.sqrt(plain.values)) * scales[used]
         whitening = lapack.whitening(_smooth_prior(rows, used, grid) * units)
         assert whitening is not None
         values, vectors = lapack.eigh(whitening @ correlation @ whitening.T)
-        best = min(plain, trial(values, whitening.T @ vectors), key=lambda each: each.errors.mean())
+        smooth = trial(values, whitening.T @ vectors)
+        # Gaps in images come as holes, which need more of the prior than single pixels do.
+        slack = _HOLE_SLACK if len(grid) > 1 and smooth.scores[-1] < _IMAGE_LIKE else 1.0
+        if (least := smooth.scores.min()) < slack * plain.scores.min():
+            is_near = smooth.scores[: smooth.best_step + _STEPS_PER_DECADE + 1] <= slack * least
+            best, step = smooth, int(np.flatnonzero(is_near)[-1])
+    if earlier is not None and math.isclose(best.scores[earlier], best.scores[step], rel_tol=0.005):
+        step = earlier
 
     def matrix(values: Array) -> Array:
         whole, root = np.eye(size, dtype=covariance.dtype), best.vectors * np.sqrt(values)
         whole[block] = root @ adjoint(root)
         return whole
 
-    ridge, inflation = _RIDGES[best.step], np.ones(size)
-    inverses, inflation[used] = (1 + ridge) / (best.values + ridge), best.inflation
+    ridge, inflation = _RIDGES[step], np.ones(size)
+    inverses, inflation[used] = (1 + ridge) / (best.values + ridge), best.left[:, step] ** -2
+    # A ridge far below every eigenvalue leaves the samples' covariance as it is.
     sandwich = matrix(best.values * inverses**2) if ridge > best.values[-1] / 100 else None
     model = Dense(evidence.mean, scales, matrix(inverses), inflation, sandwich)
-    return Shrunk(model, best.errors, best.step, best is not plain)
+    return Shrunk(model, best.errors[:, step], step, best is not plain)
 
 
 class _Trial(NamedTuple):
+    """The precision ``V (values + ridge)⁻¹ Vᴴ``, and how each entry fares at each ridge."""
+
     values: Array
     vectors: Array
-    step: int
     errors: Array
-    inflation: Array
+    left: Array
+    """The share of its known values that the degrees of freedom leave."""
+    scores: Array
+
+    @property
+    def best_step(self) -> int:
+        return len(self.scores) - 1 - int(self.scores[::-1].argmin())  # The larger wins a tie.
 
 
-def _best_ridge(
-    values: Array, vectors: Array, filled: Array, count: float, shares: Array, earlier: int | None
+def _cross_validated(
+    values: Array, vectors: Array, filled: Array, count: float, shares: Array
 ) -> _Trial:
     """Score, by generalised cross-validation, the regression of each entry on all the others.
 
-    With ``P = V (values + ridge)⁻¹ Vᴴ``, that of entry j leaves ``(P S P)_jj / P_jj²``. Only known
-    values leave a residual, and only they pay for the degrees of freedom.
+    That of entry j leaves the variance ``(P S P)_jj / P_jj²``. Only known values leave a
+    residual, and only they pay for the degrees of freedom.
     """
     values, loadings = np.maximum(values, _FLOOR), squares(vectors)
     seen = np.abs(np.einsum("ij,ij->j", vectors.conj(), filled @ vectors))[:, None]
@@ -130,11 +152,7 @@ def _best_ridge(
     # An entry that is too seldom known to be predicted must not set the others' ridge.
     errors = np.minimum(residual / (shares * (diagonal * left) ** 2), _HOPELESS)
     errors[left == _LEAST_LEFT] = _HOPELESS
-    scores = errors.mean(axis=0)
-    step = len(scores) - 1 - int(scores[::-1].argmin())
-    if earlier is not None and scores[earlier] < 1.005 * scores[step]:
-        step = earlier
-    return _Trial(values, vectors, step, errors[:, step], left[:, step] ** -2)
+    return _Trial(values, vectors, errors, left, errors.mean(axis=0))
 
 
 def _smooth_prior(rows: Array, used: Array, grid: Shape) -> Array:

@@ -86,6 +86,14 @@ def test_scores_are_averaged_over_samples_of_any_size(shapes, page):
     assert page.read_text("utf-8").count('class="wipe"') == len(shapes)
 
 
+def test_ssim_of_dim_16_bit_images_is_not_one_for_every_method(page):
+    clean = [16 * scene(40, 40).astype(np.uint16)]
+    model, observed = rankmap.LocalMap(noise=200, **QUICK).fit(clean), noisy(clean, 200)
+    unchanged = rankmap.report(model, observed, clean, path=page).findings[0].baselines[-1]
+    expected = structural_similarity(1.0 * clean[0], observed[0], data_range=float(np.ptp(clean)))
+    assert unchanged.ssim == pytest.approx(expected) != pytest.approx(1, abs=0.05)
+
+
 def test_crops_are_at_full_resolution_where_the_page_says(denoiser, page):
     truth = np.full((500, 700), 100, np.uint8)
     truth[230:430, 350:550] = scene(200, 200)

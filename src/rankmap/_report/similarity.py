@@ -12,8 +12,11 @@ _WINDOW = 7
 _STRIP_VALUES = 2**17  # They stay in the cache.
 
 
-def ssim(outputs: Array, targets: Array, peak: float, axes: int) -> Array:
-    """Return each sample's mean SSIM, over uniform windows along its first ``axes`` axes."""
+def ssim(outputs: Array, targets: Array, peak: float | Array, axes: int) -> Array:
+    """Return each sample's mean SSIM, over uniform windows along its first ``axes`` axes.
+
+    ``peak`` is the range of the values: one number, or one for each sample.
+    """
     from scipy.ndimage import uniform_filter
 
     sides = [min(_WINDOW, side - 1 + side % 2) for side in targets.shape[1 : 1 + axes]]
@@ -23,11 +26,12 @@ def ssim(outputs: Array, targets: Array, peak: float, axes: int) -> Array:
     def mean(values: Array) -> Array:
         return uniform_filter(values, sides, axes=tuple(range(1, 1 + axes)))[inner]
 
+    peaks = np.reshape(peak, (-1, *[1] * (targets.ndim - 1)))
     total, count = np.zeros(len(targets)), 0
     height = max(4 * _WINDOW, _STRIP_VALUES // targets[:, 0].size)
     for start in range(0, targets.shape[1] - sides[0] + 1, height):
         strip = np.s_[:, start : start + height + sides[0] - 1]
-        x, y = (np.divide(side[strip], peak, dtype=float) for side in (outputs, targets))
+        x, y = (np.divide(side[strip], peaks, dtype=float) for side in (outputs, targets))
         mean_x, mean_y = mean(x), mean(y)
         product, squares = mean_x * mean_y, mean_x**2 + mean_y**2
         covariance = unbiased * (mean(x * y) - product)

@@ -217,8 +217,12 @@ class AnySizeTrial(Trial[AnySizeTask]):
 
     def run(self, first: int, sides: tuple[Array, Array]) -> Block:
         block, task = super().run(first, sides), self.task
+        peak = task.peak or 1.0
+        if peak == np.iinfo(np.uint16).max:
+            # Cameras seldom fill 16 bits, and against that range every method would score 1.
+            peak = np.maximum(np.ptp(_flat(block.targets), axis=1), 255)
         for method, values in block.outputs.items():
-            found = ssim(values, block.targets, task.peak or 1.0, task.axes)
+            found = ssim(values, block.targets, peak, task.axes)
             self.similarities[method][first : first + len(found)] = found
         return block
 

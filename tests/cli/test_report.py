@@ -85,6 +85,10 @@ def test_a_local_map_is_judged_on_folders_of_mixed_sizes(shell, rng):
     assert "SSIM" in printed
     assert "&lt;b&gt;" in Path("report.html").read_text("utf-8")
     assert printed_rms(shell("report m clean/owl.png"), "unchanged") == pytest.approx(9, rel=0.05)
+    Path("noisy/owl.png").rename("grainy.png")
+    assert printed_rms(shell("report m grainy.png clean/owl.png"), "unchanged") == rms(
+        errors[2000:]
+    )
 
 
 def test_a_table_with_gaps_and_categories(shell, rng):

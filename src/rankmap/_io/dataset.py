@@ -172,6 +172,8 @@ def pair(inputs: Dataset, targets: Dataset) -> tuple[Dataset, Dataset]:
 
     Samples are matched by file name or row label where both sides have them, else by position.
     """
+    if len(inputs.files or ()) == len(targets.files or ()) == 1:  # As noisy.png and clean.png.
+        return inputs, targets
     ours, theirs = _identifiers(inputs), _identifiers(targets)
     if inputs.files and targets.files:
         # The suffix counts only where it must, so that a PNG can pair with a TIFF.

@@ -13,6 +13,7 @@ from sklearn.feature_extraction.image import extract_patches_2d
 from rankmap.operators import GaussianBlur
 
 FASHION_MNIST = Path("/usr/share/datasets/fashion-mnist")
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 BLUR = GaussianBlur((28, 28), sigma=1.0, size=5)
 NOISE = 0.05
 

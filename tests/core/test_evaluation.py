@@ -106,15 +106,21 @@ def test_with_many_samples_error_bars_are_each_outputs_error(kind, rank):
 @pytest.mark.parametrize("count", [15, 26, 32, 200])
 @pytest.mark.parametrize("rank", [4, None])
 def test_with_few_samples_error_bars_match_new_data(kind, count, rank):
-    ratios = []
+    ratios, covered = [], []
     for seed in range(4):
         problem = Problem.make(kind, (count + 300, 30, 24), seed=seed)
         model, held_out = problem.rows(slice(count)).fit(rank=rank), problem.rows(np.s_[count:])
         error = model.evaluate(*held_out.data).error
-        promised = mean_squared(model.predict(problem.queries, return_std=True)[1])
+        promised = np.sum(model.map_.std**2)
         rounding = 1e-6 * model.risk_curve_[0]
+        inputs, targets = (
+            held_out.data if held_out.y is not None else model.map_.simulate(held_out.X, seed=0)
+        )
+        outputs, bars = model.predict(inputs, return_std=True)
+        covered.append(np.mean((outputs - targets) ** 2 <= 1.96**2 * bars**2 + rounding))
         ratios.append(np.sqrt((promised + rounding) / (error + rounding)))
     assert np.mean(ratios) == pytest.approx(1, abs=0.25)
+    assert np.mean(covered) >= 0.88
 
 
 @every_kind

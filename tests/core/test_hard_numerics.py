@@ -275,6 +275,8 @@ def test_a_complex_side_or_query_keeps_its_imaginary_part(kind):
     real, complex_ = Problem.make(kind), Problem.make(kind, complex_=True)
     mixtures = [real, replace(real, operator=complex_.operator), replace(real, y=complex_.y)]
     for problem in [*mixtures, replace(real, X=complex_.X)]:
+        if kind == "inverse" and np.iscomplexobj(problem.operator):
+            continue  # Its unknowns are real, and so are its outputs.
         model, expected = problem.fit_plainly(rank=3), problem.textbook(3)
         for queries in (real.queries, complex_.queries):
             assert_close(model.predict(queries), expected(queries))

@@ -56,7 +56,7 @@ def test_cv_curves_equal_refitting_on_each_fold(name, size, affine):
     groups = np.arange(len(problem.X)) % 4 if name == "groups" else None
     splits = list((KFold(cv) if name == "folds" else cv).split(problem.X.real, groups=groups))
 
-    model = problem.estimator(cv=cv, affine=affine).fit(*problem.data, groups=groups)
+    model = problem.estimator(cv=cv, affine=affine, scale=False).fit(*problem.data, groups=groups)
     alphas, errors = model.search_["alphas"], model.search_["alpha_errors"]
     expected = [refit_error(problem, splits, alpha, None, affine) for alpha in alphas[::7]]
     np.testing.assert_allclose(errors[::7], expected, rtol=1e-6)
@@ -74,7 +74,7 @@ def test_cv_curves_equal_refitting_on_each_fold(name, size, affine):
 def test_cv_comes_near_the_best_of_a_joint_grid(seed):
     X, y = low_rank_pairs(np.random.default_rng(seed), 45)
     problem, splits = Problem("regression", X, y, None, X, y), list(KFold(3).split(X))
-    model = problem.fit(rank="auto", cv=3)
+    model = problem.fit(rank="auto", cv=3, scale=False)
     grid = [(alpha, rank) for alpha in np.geomspace(0.1, 100, 13) for rank in range(1, 7)]
     best = min(refit_error(problem, splits, *point) for point in grid)
     assert refit_error(problem, splits, model.alpha_, model.rank_) < 1.02 * best
@@ -83,7 +83,7 @@ def test_cv_comes_near_the_best_of_a_joint_grid(seed):
 def test_cv_takes_a_list_of_splits_and_weights_the_held_out_samples(rng):
     problem, weights = Problem.make("regression"), rng.integers(0, 4, 60)
     splits = list(KFold(3).split(problem.X))
-    search = problem.fit(weights, cv=splits).search_
+    search = problem.fit(weights, cv=splits, scale=False).search_
     repeated = [[np.repeat(rows, weights[rows]) for rows in split] for split in splits]
     expected = [refit_error(problem, repeated, alpha) for alpha in search["alphas"][::7]]
     np.testing.assert_allclose(search["alpha_errors"][::7], expected, rtol=1e-8)
@@ -91,7 +91,7 @@ def test_cv_takes_a_list_of_splits_and_weights_the_held_out_samples(rng):
 
 def test_leave_one_out_equals_scikit_learns_refits():
     problem = Problem.make("regression", (12, 4, 3))
-    model = problem.fit(cv=LeaveOneOut())
+    model = problem.fit(cv=LeaveOneOut(), scale=False)
     errors = [
         Ridge(model.alpha_).fit(*problem.rows(train).data).predict(problem.X[test])
         - problem.y[test]
@@ -114,7 +114,7 @@ def test_groups_keep_near_twins_from_vouching_for_each_other(rng):
 @real_and_complex
 def test_the_default_curve_is_generalised_cross_validation(size, affine, complex_):
     problem = Problem.make("regression", size, complex_=complex_)
-    model, count = problem.fit(affine=affine), len(problem.X)
+    model, count = problem.fit(affine=affine, scale=False), len(problem.X)
     centred = problem.X - affine * problem.X.mean(axis=0)
     kernel = centred @ centred.conj().T
 
@@ -125,7 +125,31 @@ def test_the_default_curve_is_generalised_cross_validation(size, affine, complex
     alphas, errors = model.search_["alphas"], model.search_["alpha_errors"]
     assert alphas[0] == 0
     np.testing.assert_allclose(errors[9::7], list(map(criterion, alphas[9::7])), rtol=1e-5)
-    assert errors[alphas == model.alpha_] == pytest.approx(errors.min())
+
+
+@tall_and_wide
+@affine_and_linear
+@pytest.mark.parametrize("scale", [False, True])
+def test_the_default_ridge_minimises_both_criteria_for_each_target(size, affine, scale):
+    problem = Problem.make("regression", size)
+    X, y = problem.X * np.geomspace(1, 3, problem.X.shape[1]), problem.y.copy()
+    y[:, 0] *= 1e6  # No target's unit matters.
+    moments = rankmap.Moments.from_samples(X, y)
+    model, count = rankmap.ReducedRankRegression(affine=affine, scale=scale).fit(moments), len(X)
+    X, y = X - affine * X.mean(axis=0), y - affine * y.mean(axis=0)
+    X = X / np.sqrt(np.mean(X**2, axis=0)) if scale else X
+
+    def criterion(alpha):
+        covariance = np.eye(count) + X @ X.T / alpha
+        residuals = np.linalg.solve(covariance, y)
+        freedom = np.trace(np.linalg.inv(covariance)) - affine
+        volume = np.linalg.slogdet(covariance)[1] / (count - affine)
+        left_out = np.log(np.sum(residuals**2, axis=0) / freedom**2)
+        return np.mean(left_out + np.log(np.sum(y * residuals, axis=0)) + volume)
+
+    alphas = model.search_["alphas"][1:]
+    assert criterion(max(model.alpha_, alphas[0])) == pytest.approx(min(map(criterion, alphas)))
+    assert model.scale_ is scale
 
 
 @pytest.mark.parametrize("cv", [None, 5])
@@ -136,7 +160,8 @@ def test_automatic_rank_finds_a_planted_one(cv, count, rng):
     assert model.rank_ == 3
     held_out = model.evaluate(X[count:], y[count:]).error
     assert model.search_["rank_errors"][3] == pytest.approx(held_out, rel=0.15)
-    again = rankmap.ReducedRankRegression(rank=3, alpha=model.alpha_).fit(X[:count], y[:count])
+    again = rankmap.ReducedRankRegression(rank=3, alpha=model.alpha_, scale=model.scale_)
+    again.fit(X[:count], y[:count])
     assert_close(model.coef_, again.coef_)
 
 

@@ -94,7 +94,8 @@ def test_a_pickled_stream_can_go_on(kind, size):
     problem = Problem.make(kind, size)
     resumed = pickle.loads(pickle.dumps(problem.rows(slice(5)).stream([2])))
     resumed.partial_fit(*problem.rows(np.s_[5:]).data)
-    assert_same_model(resumed, problem.fit(), problem.queries)
+    from_moments = problem.estimator().fit(rankmap.Moments.from_samples(*problem.data))
+    assert_same_model(resumed, from_moments, problem.queries)
 
 
 def test_a_pickle_keeps_what_cv_chose():

@@ -52,8 +52,10 @@ def test_batches_may_differ_in_type_weight_and_form(kind, rng):
     for part in (np.s_[20:25], np.s_[25:40]):
         single = problem.rows(part).converted(np.float32)
         model.partial_fit(*single.data, sample_weight=weights[part])
+    assert_same_model(model, problem.rows(slice(40)).fit(weights[:40]), problem.queries)
     model.partial_fit(rankmap.Moments.from_samples(*problem.rows(np.s_[40:]).data))
-    assert_same_model(model, problem.fit(weights), problem.queries)
+    moments = rankmap.Moments.from_samples(*problem.data, sample_weight=weights)
+    assert_same_model(model, problem.estimator().fit(moments), problem.queries)
 
 
 @every_kind

@@ -36,8 +36,10 @@ def test_the_map_is_that_of_the_other_entries(kind, count, rng, tmp_path):
     model.save(tmp_path / "model")
     X, y = X[:10], y[:10]
     for each in (model.map_, rankmap.load(tmp_path / "model")):
-        found = *each.predict(X, return_std=True), each.inverse_transform(each.transform(X))
-        wanted = *compact.predict(X[:, SEA], True), compact.predict(X[:, SEA])
+        outputs, bars = each.predict(X, return_std=True)
+        assert np.array_equal(np.isnan(bars), np.isnan(outputs))
+        found = outputs, each.std[None], each.inverse_transform(each.transform(X))
+        wanted = compact.predict(X[:, SEA]), compact.map_.std[None], compact.predict(X[:, SEA])
         for whole, part in zip((*found, each.modes), (*wanted, compact.modes_), strict=True):
             assert np.isnan(whole[:, LAND]).all()
             assert_close(whole[:, SEA], part, 1e-7)

@@ -26,6 +26,15 @@ import rankmap
 from rankmap import Moments
 
 
+def assert_same_map(model, problem, **settings):
+    """Moments hold no rows on which to check an automatic setting, so give the fit their choice."""
+    expected = problem.fit(**settings | model.map_.chosen)
+    assert_close(model.predict(problem.queries), expected.predict(problem.queries))
+    assert_close(model.risk_curve_, expected.risk_curve_)
+    whole = problem.estimator(**settings).fit(Moments.from_samples(*problem.data))
+    assert_same_model(model, whole, problem.queries)
+
+
 @given(st.lists(st.integers(1, 9), min_size=3, max_size=3), st.integers(1, 12), st.booleans())
 def test_sums_in_any_grouping_equal_the_moments_of_all_the_samples(counts, width, complex_):
     rng = np.random.default_rng(counts)
@@ -52,7 +61,7 @@ def test_merged_files_give_the_model_of_one_fit(kind, size, complex_, tmp_path):
     for site, rows in enumerate(np.split(np.arange(len(problem.X)), [1, 5])):
         Moments.from_samples(*problem.rows(rows).data).save(tmp_path / f"{site}.safetensors")
     merged = sum(map(Moments.load, sorted(tmp_path.iterdir())))
-    assert_same_model(problem.estimator().fit(merged), problem.fit(), problem.queries)
+    assert_same_map(problem.estimator().fit(merged), problem)
 
 
 @every_kind
@@ -60,7 +69,7 @@ def test_an_estimators_moments_fit_other_settings(kind, tmp_path):
     problem, settings = Problem.make(kind), {"rank": 2, "noise": 0.9, "affine": False}
     problem.fit(rank=3).moments_.save(tmp_path / "moments.safetensors")
     model = problem.estimator(**settings).fit(Moments.load(tmp_path / "moments.safetensors"))
-    assert_same_model(model, problem.fit(**settings), problem.queries)
+    assert_same_map(model, problem, **settings)
 
 
 def test_a_full_rank_regressions_moments_serve_a_choice_with_a_rank():

@@ -156,11 +156,3 @@ def shifted(parts: Sequence[AnyArray], shift: Array, out: Array | None = None) -
         columns = slice(start, start := start + part.shape[1])
         np.subtract(part, shift[columns], out=rows[:, columns], casting="same_kind")
     return rows
-
-
-def repeated(sample: Array, like: AnyArray) -> AnyArray:
-    """Return the real ``sample`` once for each sample of ``like``, as the same kind of array."""
-    xp = namespace(like)
-    dtype = float_type(xp, complex_=False, single=is_single(like))
-    zeros = xp.zeros_like(like, dtype=dtype)
-    return zeros + beside(sample, like, dtype)

@@ -39,11 +39,15 @@ class ReducedRankRegression(_FromPairs):
         estimated test error; or None for no constraint.
     alpha : float or "auto", default "auto"
         The penalty, on the scale of scikit-learn's ``Ridge``. Zero gives plain least squares.
+    scale : bool or "auto", default "auto"
+        True applies the penalty to inputs in units of their own spread, as after a
+        ``StandardScaler``, and False takes them as they are. "auto" picks by estimated test error
+        if ``alpha`` is "auto", and is otherwise False. ``coef_`` stays in the data's units.
     affine : bool, default True
         Fit an offset. False gives a purely linear map.
     cv : int, splitter or None, default None
-        How "auto" estimates the test error: on this many consecutive folds, on those of a
-        scikit-learn splitter, or by default with generalised cross-validation.
+        How the test error is estimated, for "auto" and for the error bars: on this many consecutive
+        folds, on those of a scikit-learn splitter, or by default with generalised cross-validation.
     missing : "refuse" or "fill", default "refuse"
         "fill" takes NaN in the samples and in what ``predict`` is given, and enables ``impute``.
         An entry that is NaN in every sample needs no option: it is left out.
@@ -62,12 +66,14 @@ class ReducedRankRegression(_FromPairs):
         *,
         rank: int | float | Literal["auto"] | None = None,
         alpha: float | Literal["auto"] = "auto",
+        scale: bool | Literal["auto"] = "auto",
         affine: bool = True,
         cv: Any = None,
         missing: Literal["refuse", "fill"] = "refuse",
     ) -> None:
         self.rank = rank
         self.alpha = alpha
+        self.scale = scale
         self.affine = affine
         self.cv = cv
         self.missing = missing
@@ -79,6 +85,11 @@ class ReducedRankRegression(_FromPairs):
         """
         fit = self._gather(X, y, sample_weight=sample_weight, groups=groups)
         return self._adopt(fit, X, fit.map)
+
+    @property
+    def scale_(self) -> bool:
+        """Whether the penalty was applied to inputs in units of their own spread."""
+        return bool(self.map_.chosen["scale"])
 
 
 class OperatorSVD(_FromPairs):

@@ -4,17 +4,34 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares
+from rankmap._data.samples import Batch, Samples
 from rankmap._fit.least_squares import LeastSquares, Rows, Spectrum
 from rankmap._linalg.tolerances import FEW_DIGITS
+from rankmap._maps.filters import Filter
 from rankmap._maps.ranks import errors_by_rank
-from rankmap._moments.folds import Fold
+from rankmap._moments.folds import Fold, gather_folds
 from rankmap._moments.scatter import SquareRoot
+from rankmap._moments.statistics import Statistics
+
+_FOLDS = 10
+
+
+def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
+    """Return folds of the kept rows that keep replicates together, or none if there are none."""
+    kept = statistics.kept
+    if kept is None or statistics.groups.max() + 1 == len(kept):
+        return ()
+    inputs, targets = np.hsplit(kept.rows(), [statistics.inputs])
+    batch = Batch.of(Samples.of(inputs, "X"), Samples.of(targets, "y"), kept.weights)
+    which = statistics.groups % _FOLDS
+    splits = [(np.flatnonzero(which != n), np.flatnonzero(which == n)) for n in np.unique(which)]
+    return gather_folds(batch, splits)[1]
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +45,21 @@ class _Fold:
     def _whitened(self) -> Array:
         svd = self.spectrum.svd
         return self.held_out.inputs @ adjoint(svd.right.dense()) / svd.values
+
+    def less(self, passthrough: Filter) -> _Fold:
+        inputs, targets, rest = self.held_out
+        passed = passthrough(self.spectrum.problem.in_units(inputs))
+        return _Fold(self.spectrum.less(passthrough), Rows(inputs, targets - passed, rest))
+
+    def by_target(self, ridge: float) -> Array:
+        fitted = (self._whitened * self.spectrum.filters(ridge)[0]) @ self.spectrum.coordinates
+        return column_squares(self.held_out.targets - fitted) + self.held_out.residual_squares
+
+    def leverage(self, ridge: float) -> float:
+        """Return the sum of ``xᴴ (ZᴴZ + ridge)⁻¹ x`` over the held-out samples."""
+        along, power = column_squares(self._whitened), self.spectrum.svd.values**2
+        away = max(column_squares(self.held_out.inputs).sum() - along @ power, 0.0)
+        return float(along @ self.spectrum.filters(ridge)[0] + away / ridge)
 
     def by_rank(self, ridge: float) -> Array:
         svd, kept = self.spectrum.whitened_svd(ridge), self.spectrum.filters(ridge)[0]
@@ -58,15 +90,57 @@ class CrossValidation:
 
     folds: list[_Fold]
     count: float
+    """The held-out samples' total weight."""
+    samples: float
+    """How many of them are independent."""
+    weight: float
+    """That of one independent sample."""
+    least_share = 0.0
 
     @classmethod
-    def of(cls, folds: Sequence[Fold], affine: bool) -> CrossValidation:
+    def of(
+        cls,
+        folds: Sequence[Fold],
+        whole: LeastSquares,
+        affine: bool,
+        statistics: Statistics,
+        samples: float,
+        is_subset: bool,
+    ) -> CrossValidation:
+        # A subset of the samples is weighted up, so that a ridge means the same as for them all.
+        factor = statistics.count / (folds[0].train.count + folds[0].test.count) if is_subset else 1
         posed = []
-        for train, test in folds:
+        for fold in folds:
+            train, test = fold if factor == 1 else (each.weighted(factor) for each in fold)
             shift = math.sqrt(test.count) * (test.mean - affine * train.mean)
             held_out = Rows.of(test.scatter.root() + SquareRoot.of(shift[None], test.inputs))
-            posed.append(_Fold(LeastSquares.of(train, affine).spectrum, held_out))
-        return cls(posed, sum(test.count for _, test in folds))
+            spectrum = LeastSquares.of(train, affine).scaled(whole.input_scales).spectrum
+            posed.append(_Fold(spectrum, held_out.scaled(whole.input_scales, None)))
+        count = factor * sum(test.count for _, test in folds)
+        share = min(count / statistics.count, 1.0)
+        return cls(posed, count, share * samples, statistics.count / statistics.independent_count)
+
+    @property
+    def full_rank(self) -> int:
+        return max(min(fold.spectrum.projected.shape) for fold in self.folds)
+
+    def less(self, passthrough: Filter) -> CrossValidation:
+        return replace(self, folds=[fold.less(passthrough) for fold in self.folds])
+
+    def scores(self, ridges: Array) -> tuple[Array, Array]:
+        errors = np.log(np.maximum(self.by_ridge(ridges, None, 0.0), np.finfo(float).tiny))
+        return errors, errors
+
+    def uncertainty(self, ridge: float) -> tuple[float, float, float]:
+        """Return the ridge in effect, a new sample's leverage, and the estimate's freedom."""
+        spectra = [fold.spectrum.svd for fold in self.folds if len(fold.spectrum.svd.values)]
+        # With no ridge, an input's distance from the samples' span counts as their weakest axis.
+        ridge = ridge or min((svd.values[-1] ** 2 for svd in spectra), default=1.0)
+        total = sum(fold.leverage(ridge) for fold in self.folds)
+        return ridge, self.weight * total / self.count + 1 / max(self.samples, 1), self.samples - 1
+
+    def by_target(self, ridge: float) -> Array:
+        return np.sum([fold.by_target(ridge) for fold in self.folds], axis=0) / self.count
 
     def by_rank(self, ridge: float) -> Array:
         curves = [fold.by_rank(ridge) for fold in self.folds]

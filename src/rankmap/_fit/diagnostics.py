@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,19 +12,32 @@ import scipy
 from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
+from rankmap._fit.left_out import PosedSignal
+from rankmap._fit.pairs import PosedPairs, PosedPassthrough
 from rankmap._fit.posed import Posed
 from rankmap._linalg.svd import Product, truncated_svd
-from rankmap._linalg.tolerances import SOLVE_RESOLUTION
+from rankmap._linalg.tolerances import FEW_DIGITS, SAFE_DIFFERENCE
+from rankmap._maps.leverage import Leverage
 from rankmap._maps.novelty import COMPONENTS, Novelty
-from rankmap._maps.ranks import tail_sums
+from rankmap._maps.ranks import at_rank, tail_sums
 
-_LEVERAGE_SCALES = np.geomspace(1e6, 1e-3, 64)
+_EXACT_LEVERAGE = 256
+"""With more axes than this, the leverage keeps the leading ones and averages over the others."""
+_COVERAGE = 0.975
+
+
+def _student_factor(freedom: float) -> float:
+    """Return how much a variance must grow for 95% bars, if it rests on this much freedom."""
+    quantile = scipy.special.stdtrit(min(max(freedom, 1.0), 1e15), _COVERAGE)
+    return float(quantile / scipy.special.ndtri(_COVERAGE)) ** 2
 
 
 @dataclass(frozen=True, eq=False)
 class Diagnostics:
     posed: Posed
     rank: int | None
+    squares: Callable[[], tuple[float, float]] | None
+    """See `Factorisation`."""
     inversion = None
 
     @cached_property
@@ -37,8 +51,39 @@ class Diagnostics:
         raise NotImplementedError
 
     @cached_property
+    def leverage(self) -> Leverage:
+        raise NotImplementedError
+
+    @cached_property
+    def expected_error(self) -> float:
+        return at_rank(self.expected_curve, self.rank)
+
+    @cached_property
+    def _quick_risk(self) -> float | None:
+        """What the map leaves of the targets, with no need of the spectrum, unless that cancels."""
+        if self.squares is None:
+            return None
+        posed, (fitted, norm) = self.posed, self.squares()
+        total = posed.least_squares.target_total
+        left = total - fitted - (not posed.ridge_is_noise) * posed.ridge * norm
+        is_safe = left > SAFE_DIFFERENCE * total
+        return (left + posed.omitted) / posed.statistics.count if is_safe else None
+
+    @property
+    def risk(self) -> float:
+        return self._quick_risk or at_rank(self.risk_curve, self.rank)
+
+    @cached_property
     def risk_curve(self) -> Array:
-        return self.posed.risk_curve
+        curve = self.posed.risk_curve
+        if risk := self._quick_risk:  # The two ways to the risk differ in their last digits.
+            rank = len(curve) - 1 if self.rank is None else min(self.rank, len(curve) - 1)
+            curve[:rank], curve[rank:] = (
+                np.maximum(curve[:rank], risk),
+                np.minimum(curve[rank:], risk),
+            )
+            curve[rank] = risk
+        return curve
 
     @cached_property
     def error_pattern(self) -> Array:
@@ -54,8 +99,11 @@ class Diagnostics:
         problem, statistics = self.posed.least_squares, self.posed.statistics
         samples, noise = statistics.independent_count, self.posed.ridge_is_noise * self.posed.ridge
         power = (problem.input_squares + noise) / statistics.count
+        if self.posed.is_real:  # Both parts of a complex input take one scale.
+            power = power.reshape(-1, 2).mean(axis=1).repeat(2)
         typical = np.median(power[power > 0]) if power.any() else 1.0
         is_table = len(statistics.spaces[0].shape) == 1  # Its columns may differ in units.
+        is_table = is_table or (problem.input_scales is not None and not noise)
         scales = np.where(is_table & (power > 0), power, typical) ** -0.5
         wanted = int(min(COMPONENTS, len(power), max(samples // 4, 1)))
         if is_table:
@@ -69,13 +117,26 @@ class Diagnostics:
         total = float(power @ scales**2)
         # Axes fitted to few samples leave more of a new sample than of those samples.
         inflation = (samples + len(variances)) / max(samples - len(variances) - 1, 1)
-        outside = max(total - variances.sum(), 1e-10 * total, 1e-30) * inflation
-        return Novelty(times(scales, problem.input_scales), axes, np.append(variances, outside))
+        outside = max(total - variances.sum(), FEW_DIGITS * total, 1e-30) * inflation
+        return Novelty(self._in_units(scales), self._as_given(axes), np.append(variances, outside))
 
+    def _as_given(self, axes: Array) -> Array:
+        return np.ascontiguousarray(axes).view(complex) if self.posed.is_real else axes
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PosedPairs(Posed):
-    test_error: GCV
+    def _in_units(self, scales: Array) -> Array:
+        """Return scales for inputs as they come. A constant's gets that of a typical input."""
+        scales = times(scales, self.posed.least_squares.input_scales)
+        scales = scales[::2] if self.posed.is_real else scales
+        return np.where(scales > 0, scales, np.median(scales[scales > 0]) if scales.any() else 1.0)
+
+    def _leverage_by_novelty(self, typical: float, freedom: float) -> Leverage:
+        """Return the leverage that is ``typical`` of new samples, and grows as their novelty."""
+        scales, axes, variances = self.novelty
+        is_complete = variances[-1] < SAFE_DIFFERENCE * variances.sum()
+        shares = np.append(np.full(len(axes), 1 / max(len(axes), 1)), not is_complete)
+        share = min(typical, 1.0) / (1 + min(typical, 1.0))  # Noise's own error never shrinks.
+        weights = np.append(share * shares / (shares.sum() or 1.0) / variances, 1 - share)
+        return Leverage(scales, axes, weights * _student_factor(freedom))
 
 
 class PairDiagnostics(Diagnostics):
@@ -83,97 +144,101 @@ class PairDiagnostics(Diagnostics):
 
     @cached_property
     def full_rank_variance(self) -> Array:
-        return self.posed.test_error.by_target(self.posed.ridge)
+        return self.posed.pairs.test_error.by_target(self.posed.ridge)
+
+    @cached_property
+    def expected_error(self) -> float:
+        if self.rank is None:
+            return float(self.full_rank_variance.sum())
+        return at_rank(self.expected_curve, self.rank)
 
     @cached_property
     def expected_curve(self) -> Array:
-        return self.posed.test_error.by_rank(self.posed.ridge)
+        posed, pairs = self.posed, self.posed.pairs
+        if not isinstance(posed, PosedPassthrough):
+            return pairs.test_error.by_rank(posed.ridge)
+        lost = tail_sums(np.maximum(posed.risk_by_rank.drops, 0)) / posed.statistics.count
+        if not posed.has_rest or pairs.plain is None:
+            return self.expected_error + lost
+        # The low-rank part alone does as well as a plain regression, and no worse than the mean.
+        plain = pairs.plain.search(None)
+        errors = pairs.plain.test_error.by_ridge(plain.ridges[[plain.best, -1]], None, 0.0)
+        return errors[0] + (errors[1] - errors[0]) * lost / (lost[0] or 1.0)
 
-
-def _left_out_inflation(freedom: float, unevenness: float) -> float:
-    """Return how much leaving samples out multiplies their squared residuals.
-
-    ``freedom`` is one minus their mean leverage. A sample of loudness τ has leverage
-    ``γτ / (1 + γτ)``, so loud ones hide the most. τ is taken to have a gamma distribution.
-    """
-    if unevenness == 1:
-        return freedom**-2
-    loudness = scipy.special.gammaincinv(1 / (unevenness - 1), np.arange(0.5, 16) / 16)
-    loudness = np.maximum(loudness / loudness.mean(), 1e-3)
-    shares = 1 / (1 + _LEVERAGE_SCALES[:, None] * loudness)
-    excess = shares.mean(axis=1) ** 2 / (shares**2 @ loudness / loudness.sum())
-    return float(np.interp(freedom, shares.mean(axis=1), excess)) / freedom**2
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class PosedSignal(Posed):
-    sample_weights: Array | None = None
-    """The weight of each leading row that comes from the samples. None means all, at weight one."""
-    noise_rows: int = 0
-    """The number of trailing rows that hold correlated noise."""
+    @cached_property
+    def leverage(self) -> Leverage:
+        """``1 + 1/n + xᴴ (ZᴴZ + ridge)⁻¹ x``, over its mean on the held-out samples."""
+        posed, statistics = self.posed, self.posed.statistics
+        svd, samples = posed.least_squares.spectrum.svd, statistics.independent_count
+        ridge, typical, freedom = posed.pairs.test_error.uncertainty(posed.ridge)
+        size, power, weight = statistics.inputs, svd.values**2, statistics.count / samples
+        count = len(power) if len(power) <= _EXACT_LEVERAGE else COMPONENTS
+        along, base = weight / (power[:count] + ridge), 1 + posed.affine / samples
+        if count < len(power):
+            rest = typical + 1 - base - along @ power[:count] / statistics.count
+            distance = power[count:].sum() / statistics.count * samples / max(samples - count, 1)
+            away = max(rest / distance, along[-1])
+        else:  # Samples to spare show that inputs stay in their span.
+            is_limited = count < size and count + posed.affine >= samples and ridge > 0
+            away = weight / ridge if is_limited else 0.0
+        weights = np.append(along, [away, base]) * _student_factor(freedom) / (1 + typical)
+        scales = times(np.ones(size), posed.least_squares.input_scales)
+        return Leverage(scales, svd.right[:count].dense(copy=True), weights)
 
 
 class SignalDiagnostics(Diagnostics):
     posed: PosedSignal
 
     @cached_property
-    def _training_errors(self) -> tuple[Array, Array, float]:
-        """The errors due to noise and to the samples, and one minus the samples' mean leverage."""
-        # The samples are rows of a ridge regression, so leaving one out divides its residual by
-        # one minus its leverage. The mean leverage stands in for each, as in generalised
-        # cross-validation. The noise needs no such correction: its moments are known.
-        posed, spectrum = self.posed, self.posed.least_squares.spectrum
-        targets, svd = posed.least_squares.rows.targets, spectrum.svd
-        weights = np.ones(len(targets)) if posed.sample_weights is None else posed.sample_weights
-        weights = weights[weights > 0]
-        least = SOLVE_RESOLUTION * svd.values[-1] ** 2 if len(svd.values) else 0.0
-        kept, discarded = spectrum.filters(max(posed.ridge, least))
-        left = (
-            svd.left
-            if len(svd.left) == len(targets)
-            else targets @ svd.right.dense_adjoint() / svd.values
-        )
-
-        def residuals(part: slice) -> Array:
-            return targets[part] - (left[part] * kept) @ spectrum.coordinates
-
-        noise = bool(posed.ridge) * (kept * discarded) @ squares(spectrum.coordinates)
-        noise += column_squares(residuals(slice(len(targets) - posed.noise_rows, None)))
-        if not len(weights):  # The prior alone: its own error is all there is to go by.
-            return noise, column_squares(residuals(slice(len(targets) - posed.noise_rows))), 1.0
-        own = slice(len(weights))
-        leverage = column_squares(left[own]) @ kept
-        samples = max(posed.statistics.independent_count, np.ceil(leverage - 1e-9) + posed.affine)
-        freedom = 1 - (posed.affine + leverage) / samples
-        return noise, (1 / weights) @ squares(residuals(own)), freedom if freedom > 0 else 1.0
-
-    @property
-    def noise_error(self) -> float:
-        return float(self._training_errors[0].sum()) / self.posed.statistics.count
+    def _left_out(self) -> tuple[Array, float]:
+        """Each output's held-out squared error at full rank, and a new sample's leverage."""
+        posed = self.posed
+        if posed.samples != 0 and posed.shrinkage < 1:
+            residuals, leverage = posed.left_out(posed.ridge)
+            return column_squares(residuals) + posed.noise_variance, leverage
+        # The rows are a model alone, whose own error is all there is to go by.
+        return self._modelled + posed.omitted / posed.statistics.count / len(self._modelled), 0.0
 
     @cached_property
-    def held_out_errors(self) -> Array:
-        """The expected squared error of each output of a new sample, at full rank."""
-        (noise, own, freedom), statistics = self._training_errors, self.posed.statistics
-        return (
-            noise + _left_out_inflation(freedom, statistics.unevenness) * own
-        ) / statistics.count
+    def _modelled(self) -> Array:
+        spectrum = self.posed.least_squares.spectrum
+        discarded = spectrum.filters(self.posed.ridge)[1] @ squares(spectrum.coordinates)
+        return (spectrum.residual_squares + discarded) / self.posed.statistics.count
+
+    def _evened(self, held_out: Array) -> Array:
+        # Few samples leave some outputs' errors far too small by chance. The covariance with its
+        # prior spreads the error more evenly, so each output gets the larger of the two.
+        modelled = self._modelled * min(held_out.sum() / (self._modelled.sum() or 1.0), 1.0)
+        return np.maximum(held_out, modelled) + self.posed.unmodelled
 
     @cached_property
     def full_rank_variance(self) -> Array:
-        # Few samples leave some outputs' errors far too small by chance. The covariance with its
-        # prior spreads the error more evenly, so each output gets the larger of the two.
-        held_out, spectrum = self.held_out_errors, self.posed.least_squares.spectrum
-        discarded = spectrum.filters(self.posed.ridge)[1] @ squares(spectrum.coordinates)
-        modelled = (spectrum.residual_squares + discarded) / self.posed.statistics.count
-        return np.maximum(held_out, modelled * min(held_out.sum() / (modelled.sum() or 1.0), 1.0))
+        whole = self.posed.passthrough_variance
+        return self._evened(self._left_out[0] if whole is None else whole)
+
+    @cached_property
+    def expected_error(self) -> float:
+        if self.posed.passthrough is not None:
+            return float(self.full_rank_variance.sum())
+        return at_rank(self.expected_curve, self.rank)
 
     @cached_property
     def expected_curve(self) -> Array:
         # At low rank the tail already holds most of what the samples' span misses.
         posed, statistics = self.posed, self.posed.statistics
         lost = tail_sums(posed.risk_by_rank.drops) / statistics.count
-        uncapped = self.full_rank_variance.sum() + lost
+        uncapped = self._evened(self._left_out[0]).sum() + lost
         freedom = 1 - (np.arange(len(uncapped)) + posed.affine) / statistics.independent_count
-        cap = np.divide(self.risk_curve, freedom**2, out=uncapped.copy(), where=freedom > 0.5)
+        risk = self.risk_curve + posed.unmodelled * len(self._modelled)
+        cap = np.divide(risk, freedom**2, out=uncapped.copy(), where=freedom > 0.5)
         return np.minimum(uncapped, cap)
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        posed = self.posed
+        freedom = posed.statistics.independent_count - posed.affine
+        if self.rank is None and not (posed.ridge or posed.shrinkage or posed.noise_rows):
+            # All the error lies outside the samples' span, where their weakest axes must tell it.
+            gcv = GCV(posed.least_squares.spectrum, posed.statistics, posed.affine)
+            freedom = gcv.uncertainty(0.0)[2]
+        return self._leverage_by_novelty(self._left_out[1], freedom)

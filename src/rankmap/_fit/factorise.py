@@ -8,16 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
-from functools import partial
+from functools import cache, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from rankmap._data.arrays import Array, adjoint
+from rankmap._data.arrays import Array, adjoint, column_squares
 from rankmap._fit.least_squares import LeastSquares, Spectrum
 from rankmap._linalg import lapack
 from rankmap._linalg.svd import SVD, Product
 from rankmap._linalg.tolerances import SOLVE_RESOLUTION
+from rankmap._maps.filters import Filter
 from rankmap._maps.solution import Factors
 from rankmap._moments.scatter import Gram, gram_of
 
@@ -37,8 +38,12 @@ class Factorisation(NamedTuple):
     route: Route
     factors: Callable[[], Factors]
     """Works out the encoder and decoder."""
-    dense: Array | None = None
-    """Their product, where that is quicker to find and no larger."""
+    squares: Callable[[], tuple[float, float]] | None = None
+    """Works out ``‖Z A‖² + ridge ‖A‖²`` and ``‖A‖²``, from which the risk follows."""
+    product: list[Array] | None = None
+    """Matrices whose product is the map, where those are quicker to find than its factors."""
+    filter: Filter | None = None
+    """A filter of the input, which the map adds to that product."""
 
 
 def factorise(
@@ -50,38 +55,79 @@ def factorise(
     """
     if problem.is_symmetric:
         svd = problem.spectrum.svd if searched or rank is None else problem.input_svd(rank)
-        return Factorisation(Route.PRINCIPAL_AXES, partial(_by_axes, svd.leading(rank), ridge))
+        return _factored(Route.PRINCIPAL_AXES, partial(_by_axes, svd.leading(rank), ridge))
 
     is_direct = not searched and not problem.has_false_variance(ridge)
     if is_direct and (gram := _resolved_gram(problem, ridge)) is not None:
         upper, whitened = gram.whitened(ridge)
-        dense = lapack.solve_upper(upper, whitened) if rank is None else None
         factors = partial(_by_cholesky, problem, upper, whitened, rank)
-        return Factorisation(Route.CHOLESKY, factors, dense)
-
-    def by_spectrum() -> Factors:
-        spectrum = problem.spectrum
-        svd = spectrum.whitened_svd(ridge, None if searched else rank).leading(rank)
-        return _by_spectrum(spectrum, svd, ridge)
+        if rank is not None:
+            return _factored(Route.CHOLESKY, factors)
+        dense = lapack.solve_upper(upper, whitened)
+        return Factorisation(
+            Route.CHOLESKY, factors, lambda: (_sum(whitened), _sum(dense)), [dense]
+        )
 
     inputs, targets, _ = problem.rows
-    break_even = inputs.shape[1] * targets.shape[1] / (inputs.shape[1] + targets.shape[1])
-    if rank is None and len(inputs) >= break_even:
-        if is_direct and (upper := _kernel_factor(problem.inputs, ridge)) is not None:
-            dual = lapack.solve_upper(upper, lapack.solve_upper(upper, targets, transposed=True))
-            return Factorisation(Route.KERNEL, by_spectrum, adjoint(inputs) @ dual)
-        spectrum = problem.spectrum
-        if len(values := spectrum.svd.values) >= break_even:
-            weights = (values / (values**2 + ridge))[:, None] * spectrum.coordinates
-            transposed = spectrum.svd.right.mixed(adjoint(weights))
-            return Factorisation(Route.SPECTRUM, by_spectrum, transposed.dense_adjoint())
-    return Factorisation(Route.SPECTRUM, by_spectrum)
+    is_dense = rank is None and _fills(len(inputs), inputs.shape[1], targets.shape[1])
+    if is_direct and is_dense and (root := _kernel_factor(problem.inputs, ridge)) is not None:
+        half = lapack.solve_upper(root, targets, transposed=True)
+        dense = adjoint(inputs) @ lapack.solve_upper(root, half)
+        return Factorisation(
+            Route.KERNEL,
+            lambda: by_spectrum(problem.spectrum, ridge, None, dense=False).factors(),
+            lambda: (_sum(targets) - ridge * _sum(half), _sum(dense)),
+            [dense],
+        )
+    return by_spectrum(problem.spectrum, ridge, rank, searched=searched)
+
+
+def by_spectrum(
+    spectrum: Spectrum,
+    ridge: float,
+    rank: int | None,
+    *,
+    searched: bool = False,
+    dense: bool = True,
+) -> Factorisation:
+    values, axes = spectrum.svd.values, spectrum.svd.right
+
+    def factors() -> Factors:
+        svd = spectrum.whitened_svd(ridge, None if searched else rank).leading(rank)
+        weights = svd.left * svd.values / np.sqrt(values**2 + ridge)[:, None]
+        encoder = axes.mixed(adjoint(weights)).dense_adjoint()
+        return Factors(encoder, svd.right.dense(copy=True), svd.values)
+
+    if not (dense and rank is None and _fills(*axes.shape, spectrum.projected.shape[1])):
+        return _factored(Route.SPECTRUM, factors)
+    matrix = axes.mixed(adjoint(spectrum.weights(ridge))).dense_adjoint()
+    fitted = float(spectrum.filters(ridge)[0] @ spectrum.energy)
+    return Factorisation(Route.SPECTRUM, factors, lambda: (fitted, _sum(matrix)), [matrix])
 
 
 def ridge_regression(gram: Gram, ridge: float, rank: int | None = None) -> Array:
     """Return the matrix A of at most ``rank`` that minimises ``‖Z A - T‖² + ridge ‖A‖²``."""
-    _, factors, dense = factorise(LeastSquares(gram, ridge), ridge, rank)
-    return np.matmul(*factors()[:2]) if dense is None else dense
+    found = factorise(LeastSquares(gram, ridge), ridge, rank)
+    return reduce(np.matmul, found.product or found.factors()[:2])
+
+
+def _sum(matrix: Array) -> float:
+    return float(column_squares(matrix).sum())
+
+
+def _fills(rank: int, inputs: int, outputs: int) -> bool:
+    """Say whether factors of this rank are as large as their product."""
+    return rank * (inputs + outputs) >= inputs * outputs
+
+
+def _factored(route: Route, find: Callable[[], Factors]) -> Factorisation:
+    factors = cache(find)
+
+    def squares() -> tuple[float, float]:
+        encoder, _, values = factors()
+        return float(values @ values), _sum(encoder)
+
+    return Factorisation(route, factors, squares)
 
 
 def _resolved_gram(problem: LeastSquares, ridge: float) -> Gram | None:
@@ -112,10 +158,4 @@ def _by_axes(svd: SVD, ridge: float) -> Factors:
 def _by_cholesky(problem: LeastSquares, upper: Array, whitened: Array, rank: int | None) -> Factors:
     svd = problem.target_svd(Product(whitened), rank)
     encoder = lapack.solve_upper(upper, svd.left * svd.values)
-    return Factors(encoder, svd.right.dense(copy=True), svd.values)
-
-
-def _by_spectrum(spectrum: Spectrum, svd: SVD, ridge: float) -> Factors:
-    weights = svd.left * svd.values / np.sqrt(spectrum.svd.values**2 + ridge)[:, None]
-    encoder = spectrum.svd.right.mixed(adjoint(weights)).dense_adjoint()
     return Factors(encoder, svd.right.dense(copy=True), svd.values)

@@ -5,18 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, squares
-from rankmap._fit.least_squares import LeastSquares, Spectrum
-from rankmap._fit.selection import Choice, choose, ridge_grid
+from rankmap._fit.least_squares import Spectrum
+from rankmap._fit.selection import Choice, ridge_grid
 from rankmap._linalg.tolerances import FEW_DIGITS, GRAM_ROUNDING
 from rankmap._maps.ranks import first_minimum, head_sums, tail_sums
 from rankmap._moments.scatter import Scatter
 from rankmap._moments.statistics import Statistics
 
+_NEGLIGIBLE = 10.0 ** np.arange(-24, 0, 1.5)
 _LEAST_GAP = 0.05
 """Singular values closer than this count as this far apart, or ties would cost without bound."""
 
@@ -30,15 +31,21 @@ class GCV:
     Stein's lemma gives for a truncated SVD.
     """
 
-    problem: LeastSquares
+    spectrum: Spectrum
     statistics: Statistics
     affine: bool
     targets: Scatter | None = None
     """Sums whose inputs are the targets. Without them, residuals are taken as uncorrelated."""
 
     @property
-    def spectrum(self) -> Spectrum:
-        return self.problem.spectrum
+    def full_rank(self) -> int:
+        return min(self.spectrum.projected.shape)
+
+    @property
+    def least_share(self) -> float:
+        # Correlated residuals, taken as uncorrelated, hide the noise in the directions that a map
+        # keeps. And where least squares interpolates, the estimate can fall to zero by chance.
+        return 1 / 4 if self.targets is None and self.freedom else 1 / 30
 
     @cached_property
     def _samples(self) -> float:
@@ -58,13 +65,51 @@ class GCV:
             self._samples / np.where(np.greater(freedom, 0), freedom, 1.0)
         ) ** 2 / self.statistics.count
 
+    def _effective(self, ridges: Any) -> Any:
+        """Lift a ridge of zero where least squares interpolates: all vanishes, but has a limit."""
+        values = self.spectrum.svd.values
+        if self.freedom or not len(values):
+            return ridges
+        return np.maximum(ridges, GRAM_ROUNDING * values[-1] ** 2)
+
     def _left_out(self, ridges: Array | float, energy: Array, rest: Array | float) -> Array:
         """Return the leave-one-out error of each column of ``energy``, one row per ridge."""
-        if not self.freedom and len(energy):  # Both factors vanish at zero, but have a limit.
-            ridges = np.maximum(ridges, GRAM_ROUNDING * self.spectrum.svd.values[-1] ** 2)
+        ridges = self._effective(ridges)
         discarded = self.spectrum.filters(ridges)[1]
         inflation = self._inflation(self.freedom + discarded.sum(axis=-1, keepdims=True))
         return inflation * (discarded**2 @ energy + rest)
+
+    def scores(self, ridges: Array) -> tuple[Array, Array]:
+        """Return the mean of the logarithms of this estimate and the evidence's, and this one's.
+
+        This alone sometimes picks no ridge from few samples, and the evidence too much on
+        spectra. Each target has its own logarithms, so that its unit does not matter.
+        """
+        energy, rest = squares(self.spectrum.coordinates), self._residual_squares
+        if not (varying := self.spectrum.target_squares > 0).any():
+            return np.zeros(len(ridges)), np.zeros(len(ridges))
+        if not varying.all():
+            energy, rest = energy[:, varying], rest[varying]
+        # Zero stands for every ridge that is too small to change the map.
+        tried = self._effective(np.append(ridges[1] * _NEGLIGIBLE, ridges[1:]))
+        discarded, least = self.spectrum.filters(tried)[1], np.finfo(float).tiny
+        left_out = np.log(np.maximum(self._left_out(tried, energy, rest), least)).mean(axis=1)
+        evidence = np.log(np.maximum(discarded @ energy + rest, least)).mean(axis=1)
+        evidence -= np.log(discarded).sum(axis=1) / (self._samples - self.affine)
+        scores = (left_out + evidence) / 2
+        index = np.append(
+            scores[: len(_NEGLIGIBLE)].argmin(), np.arange(len(_NEGLIGIBLE), len(tried))
+        )
+        return scores[index], left_out[index]
+
+    def uncertainty(self, ridge: float) -> tuple[float, float, float]:
+        """Return the ridge in effect, a new sample's leverage, and the estimate's freedom."""
+        ridge = float(self._effective(ridge))
+        discarded = self.spectrum.filters(ridge)[1]
+        if (left := self.freedom + discarded.sum()) <= 0:
+            return ridge, 0.0, 1.0
+        # Satterthwaite's rule, for a residual that is a weighted sum of independent squares.
+        return ridge, self._samples / left - 1, left**2 / (self.freedom + discarded @ discarded)
 
     def by_target(self, ridge: float) -> Array:
         """Return the estimate for each target at full rank."""
@@ -111,7 +156,7 @@ class GCV:
         return each.outside + head_sums(each.kept) + tail_sums(each.dropped) + rotation
 
     def by_ridge(self, ridges: Array, rank: int | None, anchor: float) -> Array:
-        if rank is None or rank >= min(self.spectrum.coordinates.shape):
+        if rank is None or rank >= self.full_rank:
             energy = self.spectrum.energy[:, None]
             return self._left_out(ridges, energy, self._residual_squares.sum())[:, 0]
         each = self._directions(anchor)
@@ -121,28 +166,18 @@ class GCV:
         rotation = self._sensitivity(ridges, each) @ exposure
         return each.outside + kept + each.dropped[rank:].sum() + rotation
 
-    def trusted(self, ridges: Array) -> Array:
-        """Return the ridges that a choice with a rank may take.
-
-        Correlated residuals, taken as uncorrelated, hide the noise in the directions that a map
-        keeps. The ridge then must not fall far below the best at full rank, which they spare.
-        """
-        if self.targets is not None or not self.freedom:
-            return ridges
-        return ridges[ridges >= ridges[first_minimum(self.by_ridge(ridges, None, 0.0))] / 4]
-
     def significant_ridge(self) -> Choice:
         """Return the best ridge at full rank, or zero unless the evidence of noise is clear.
 
         Where least squares interpolates, clean and noisy pairs both fit exactly, and the
         criterion is too uncertain to give up an exact answer for a small gain.
         """
-        choice = choose(self, ridge_grid(self.spectrum.svd.values), None)
-        if choice.ridge and not self.freedom:
-            errors = choice.curves["alpha_errors"]
-            if errors.min() > errors[0] * (1 - 2 / math.sqrt(self._samples)):
-                return choice._replace(ridge=0.0)
-        return choice
+        ridges = ridge_grid(self.spectrum.svd.values)
+        errors = self.by_ridge(ridges, None, 0.0)
+        is_doubtful = errors.min() > errors[0] * (1 - 2 / math.sqrt(self._samples))
+        best = 0 if is_doubtful and not self.freedom else first_minimum(errors)
+        curves = {"alphas": ridges, "alpha_errors": errors} if len(ridges) > 1 else {}
+        return Choice(float(ridges[best]), None, curves)
 
 
 class _Directions(NamedTuple):

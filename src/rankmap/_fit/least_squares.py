@@ -21,6 +21,8 @@ from rankmap._linalg.tolerances import (
     SOLVE_RESOLUTION,
     WHITENING_ERROR,
 )
+from rankmap._maps.filters import Filter
+from rankmap._maps.inversion import inverse_scales
 from rankmap._moments.scatter import Gram, Scatter
 from rankmap._moments.statistics import Statistics
 
@@ -80,8 +82,15 @@ class LeastSquares:
             return self
         offsets = (self.input_offsets, inputs), (self.target_offsets, targets)
         moved = (None if offset is None else times(offset, scales) for offset, scales in offsets)
-        sums = self.rows.scaled(inputs, targets)
+        if isinstance(self.sums, Gram) and inputs is not None and targets is None:
+            sums: Gram | Rows = self.sums.scaled(inputs)
+        else:
+            sums = self.rows.scaled(inputs, targets)
         return LeastSquares(sums, self.least_ridge, *moved, inputs, targets)  # type: ignore[call-arg]
+
+    def in_units(self, rows: Array) -> Array:
+        """Return rows of inputs as they were before they were scaled."""
+        return rows if self.input_scales is None else rows * inverse_scales(self.input_scales)
 
     @cached_property
     def rows(self) -> Rows:
@@ -96,6 +105,14 @@ class LeastSquares:
         if isinstance(self.sums, Gram):
             return self.sums.input_squares
         return column_squares(self.sums.inputs)
+
+    @property
+    def target_total(self) -> float:
+        if self.is_symmetric:
+            return float(self.input_squares.sum())
+        if isinstance(self.sums, Gram):
+            return float(self.sums.target_squares.sum())
+        return float(column_squares(self.sums.targets).sum() + np.sum(self.sums.residual_squares))
 
     @property
     def is_symmetric(self) -> bool:
@@ -152,6 +169,11 @@ class Spectrum:
     """Each target's sum of squares that no linear map can explain."""
     _latest: dict[float, SVD] = field(default_factory=dict, init=False)
 
+    @property
+    def axes(self) -> Array:
+        """V, multiplied out."""
+        return self.svd.right.dense()
+
     @cached_property
     def coordinates(self) -> Array:
         """``Uᴴ T``, multiplied out."""
@@ -164,10 +186,28 @@ class Spectrum:
             self.svd.values**2 if self.problem.is_symmetric else column_squares(self.coordinates.T)
         )
 
+    @cached_property
+    def target_squares(self) -> Array:
+        return column_squares(self.coordinates) + self.residual_squares
+
     def filters(self, ridge: Array | float) -> tuple[Array, Array]:
         """Return the shares of each axis that the ridge keeps and discards, one row per ridge."""
         power, ridge = self.svd.values**2, np.asarray(ridge)[..., None]
         return power / (power + ridge), ridge / (power + ridge)
+
+    def less(self, passthrough: Filter) -> Spectrum:
+        """Return the spectrum for what a filter of the inputs leaves of the targets."""
+        passed = passthrough(self.problem.in_units(self.axes))
+        return replace(
+            self, projected=Product(self.coordinates - self.svd.values[:, None] * passed)
+        )
+
+    def factors(self, ridge: float) -> list[Array]:
+        """Return ``Vᴴ`` and ``V A``, whose product is the ridge regression A at full rank."""
+        return [adjoint(self.axes), self.weights(ridge)]
+
+    def weights(self, ridge: float) -> Array:
+        return (self.svd.values / (self.svd.values**2 + ridge))[:, None] * self.coordinates
 
     def whitened_svd(self, ridge: float, rank: int | None = None) -> SVD:
         """Return the SVD of the whitened cross-covariance, whose right vectors are the decoder."""

@@ -41,16 +41,21 @@ class Posed:
     curves: dict[str, Array] = field(default_factory=dict)
     searched: bool = False
     """Whether a setting was chosen from the spectrum."""
+    is_real: bool = False
+    """Whether complex inputs stand as real and imaginary parts by turns, for real outputs."""
 
     def factorise(self, rank: int | None) -> Factorisation:
         searched = self.searched or isinstance(self.rank, float)
-        found = factorise(self.least_squares, self.ridge, rank, searched=searched)
+        return self.per_sample(factorise(self.least_squares, self.ridge, rank, searched=searched))
 
-        def per_sample() -> Factors:
+    def per_sample(self, found: Factorisation) -> Factorisation:
+        """Return the factorisation with singular values that do not grow with the count."""
+
+        def factors() -> Factors:
             encoder, decoder, values = found.factors()
             return Factors(encoder, decoder, values / math.sqrt(self.statistics.count))
 
-        return found._replace(factors=per_sample)
+        return found._replace(factors=factors)
 
     @cached_property
     def risk_by_rank(self) -> RiskByRank:

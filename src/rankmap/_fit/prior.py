@@ -15,13 +15,14 @@ import numpy as np
 import scipy
 
 from rankmap._data.arrays import Array, Shape, column_squares
-from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
 from rankmap._linalg import lapack
-from rankmap._moments.sketch import PLENTIFUL
+from rankmap._linalg.tolerances import CANCELLATION
+from rankmap._maps.filters import cosine_transform
+from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
-_MOST_MODES = 2560
+MOST_MODES = 2560
 _MODE_BYTES = 2**30
 _STRENGTHS = 10.0 ** np.arange(-8, 7, 1 / 8)
 
@@ -32,13 +33,11 @@ class ShrunkCovariance(NamedTuple):
     weight: float = 0.0
     omitted: float = 0.0
     """The prior's sum of squares in the modes that the budget left out."""
-    unevenness: float = 1.0
 
 
-def mode_budget(size: int, rank: float | None) -> int:
-    """Return how many modes the prior may add to samples of ``size`` values."""
-    wanted = min(_MOST_MODES, max(1024, 4 * rank)) if isinstance(rank, int) else _MOST_MODES
-    return min(wanted, _MODE_BYTES // (8 * size))
+def mode_budget(rank: float | None) -> int:
+    """Return how many modes the prior may add to wide samples, for a map of this rank."""
+    return min(MOST_MODES, max(1024, 4 * rank)) if isinstance(rank, int) else MOST_MODES
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,12 +55,7 @@ class Basis:
     def of(cls, rows: Array, shape: Shape | None, features: Array, dimension: int) -> Basis:
         coefficients = rows if len(features) == rows.shape[1] else rows[:, features]
         if shape is not None:
-            coefficients = scipy.fft.dctn(
-                coefficients.reshape(len(rows), *shape),
-                axes=range(1, len(shape) + 1),
-                norm="ortho",
-                workers=thread_count() if coefficients.size > 2**18 else 1,
-            ).reshape(len(rows), -1)
+            coefficients = cosine_transform(coefficients, shape)
         power = column_squares(coefficients)
         if shape is not None:
             power[power < 1e-28 * power.max()] = 0.0
@@ -72,7 +66,7 @@ class Basis:
         """The eigenvalues of the samples' covariance, whitened by the prior's."""
         used = self.power > 0
         spectrum = lapack.eigenvalues(self.coefficients[:, used] / np.sqrt(self.power[used]))
-        spectrum[spectrum < 1e-13 * spectrum[0]] = 0.0
+        spectrum[spectrum < CANCELLATION * spectrum[0]] = 0.0
         return spectrum[: self.dimension]
 
     def is_confined(self, count: float) -> bool:
@@ -87,7 +81,7 @@ class Basis:
         """
         used, dimension = self.power > 0, self.dimension
         size = min(dimension, int(used.sum()))
-        # Where fewer samples count than there are, the small eigenvalues are the quiet ones'.
+        # Where replicates count once, the small eigenvalues are those of their differences.
         spectrum = self._spectrum[:count] * (count * used.sum() / self._spectrum[:count].sum())
         strengths = _STRENGTHS
         likelihood = (
@@ -100,11 +94,12 @@ class Basis:
         weight = strengths[best] / (strengths[best] + count) if best else 0.0
         return (float(likelihood[best]) if used.sum() >= dimension else math.inf), float(weight)
 
-    def appended(self, rows: Array, power: Array, rank: float | None) -> tuple[Array, float]:
+    def appended(self, rows: Array, power: Array, most: int) -> tuple[Array, float]:
         """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""
         # Where the samples already fill a square, one more square costs little.
         size = rows.shape[1]
-        budget = size if len(self.coefficients) >= self.dimension else mode_budget(size, rank)
+        is_square = len(self.coefficients) >= self.dimension
+        budget = size if is_square else min(most, _MODE_BYTES // (8 * size))
         order = np.argsort(-power, kind="stable")[: np.count_nonzero(power)]
         modes, omitted = order[:budget], order[budget:]
         height = len(rows) + len(modes)
@@ -148,7 +143,7 @@ def _cosines(length: int, frequencies: Array) -> Array:
 
 
 def with_prior(
-    rows: Array, statistics: Statistics, weight: float | None, rank: float | None
+    rows: Array, statistics: Statistics, weight: float | None, modes: int
 ) -> ShrunkCovariance:
     """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
     size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
@@ -165,16 +160,11 @@ def with_prior(
     else:  # A table or a signal: the likelihood tells which.
         bases = [Basis.of(rows, grid, varying, len(varying)) for grid in (None, (len(varying),))]
         basis = max(bases, key=lambda basis: basis.evidence(freedom)[0])
-    # A table's columns have tails of their own, which say nothing of whole samples.
-    unevenness = 1.0 if basis.shape is None else statistics.unevenness
     if weight is None:
-        # The likelihood is Gaussian, and would take a few loud samples for a few strong
-        # directions. Their worth is about n / kurtosis, and less since few samples understate it.
-        worth = max(round(freedom / unevenness**1.5), 1)
-        weight = 0.0 if basis.is_confined(freedom) else basis.evidence(worth)[1]
+        weight = 0.0 if basis.is_confined(freedom) else basis.evidence(freedom)[1]
     if not weight:
         return ShrunkCovariance(rows)
 
-    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, rank)
+    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, modes)
     mixed[:, ~varies] = 0.0  # A constant feature stays constant.
-    return ShrunkCovariance(mixed, weight, omitted, unevenness)
+    return ShrunkCovariance(mixed, weight, omitted)

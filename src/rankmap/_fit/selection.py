@@ -12,16 +12,37 @@ from rankmap._maps.ranks import first_minimum, lowest_good_rank
 
 _STEPS_PER_DECADE = 8
 _ROUNDS = 4
+_DOUBT = 0.5
+"""Two log errors that are measured on the same n samples differ by chance by about this over √n."""
+TIE = 1e-9
 
 
 class TestError(Protocol):
     """An estimate of the squared error of a new sample."""
+
+    @property
+    def full_rank(self) -> int: ...
+
+    @property
+    def least_share(self) -> float:
+        """How far a choice with a rank may take the ridge below the best at full rank."""
+
+    def scores(self, ridges: Array) -> tuple[Array, Array]:
+        """Return the logarithms of the criterion for the ridge at full rank, and of the error."""
 
     def by_rank(self, ridge: float) -> Array:
         """Return the estimate at rank 0, 1, 2, …"""
 
     def by_ridge(self, ridges: Array, rank: int | None, anchor: float) -> Array:
         """Return the estimate for each ridge, keeping the decoder that ``anchor`` gives."""
+
+
+class Search(NamedTuple):
+    """The best of some ridges at full rank."""
+
+    ridges: Array
+    best: int
+    log_error: float
 
 
 class Choice(NamedTuple):
@@ -39,19 +60,30 @@ def ridge_grid(values: Array) -> Array:
     return np.append(0.0, values[0] ** 2 * 10.0 ** (steps / _STEPS_PER_DECADE))
 
 
-def choose(error: TestError, ridges: Array, rank: int | Literal["auto"] | None) -> Choice:
-    """Minimise the error over the ridges and, if asked, the rank, by turns."""
-    by_ridge = error.by_ridge(ridges, None, 0.0)
-    best, curves = first_minimum(by_ridge), {}
-    chosen = None if rank == "auto" else rank
-    tried: set[int] = set()
+def search(error: TestError, ridges: Array, measured: Array | None, samples: float) -> Search:
+    """Return the best of the ridges that the ``measured`` log errors do not clearly rule out."""
+    criterion, errors = error.scores(ridges) if len(ridges) > 1 else np.zeros((2, 1))
+    if measured is not None:
+        is_plausible = measured <= measured.min() + _DOUBT / math.sqrt(samples)
+        criterion, errors = np.where(is_plausible, criterion, np.inf), (errors + measured) / 2
+    best = int(np.argmax(criterion <= criterion.min() + TIE))  # Ties go to the least ridge.
+    return Search(ridges, best, float(errors[best]))
+
+
+def with_rank(error: TestError, found: Search, rank: int | Literal["auto"] | None) -> Choice:
+    """From the best ridge at full rank, choose the ridge and, if asked, the rank, by turns."""
+    ridges, best, _ = found
+    lowest = int(np.searchsorted(ridges, error.least_share * ridges[best]))
+    chosen, curves, tried = None if rank == "auto" else rank, {}, set[int]()
+    by_ridge = error.by_ridge(ridges, None, 0.0) if rank is None else ridges
     while rank is not None and best not in tried and len(tried) < _ROUNDS:
         tried.add(best)
         if rank == "auto":
             curves["rank_errors"] = error.by_rank(ridges[best])
             chosen = lowest_good_rank(curves["rank_errors"])
         by_ridge = error.by_ridge(ridges, chosen, ridges[best])
-        best = first_minimum(by_ridge)
+        is_reduced = chosen is not None and chosen < error.full_rank
+        best = lowest + first_minimum(by_ridge[lowest:]) if is_reduced else found.best
     if len(ridges) > 1:
         curves |= {"alphas": ridges, "alpha_errors": by_ridge}
     return Choice(float(ridges[best]), chosen, curves)

@@ -34,7 +34,7 @@ class Denoised(NamedTuple):
 def split_noise(
     rows: Array,
     statistics: Statistics,
-    rank: float | None,
+    modes: int,
     *,
     smooth: bool,
     examples: Array | None = None,
@@ -68,7 +68,7 @@ def split_noise(
     )
     if not (bulk.is_floor or len(shape) > 1 or _is_smooth(basis.power)):
         # A table whose noise may be anything up to the bound: only leaving it alone is safe.
-        identity = basis.appended(rows, basis.power / freedom, rank) if smooth else (rows, 0.0)
+        identity = basis.appended(rows, basis.power / freedom, modes) if smooth else (rows, 0.0)
         return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance)
     if not smooth:
         spikes = int(np.sum(axes.values**2 > variance * noise_floor.upper_edge(freedom, size)))
@@ -88,7 +88,7 @@ def split_noise(
     clean = np.zeros((len(spikes_), rows.shape[1]), rows.dtype)
     waves = scipy.fft.idctn(spikes_.reshape(-1, *grid), axes=range(1, len(grid) + 1), norm="ortho")
     clean[:, varying] = math.sqrt(freedom) * waves.reshape(-1, size)
-    mixed, omitted = basis.appended(clean, freedom * excess, rank)
+    mixed, omitted = basis.appended(clean, freedom * excess, modes)
     share = excess.sum() / (excess.sum() + squares(spikes_).sum() or 1.0)
     unmodelled = bound - variance + max(faint, surprise)
     return Denoised(ShrunkCovariance(mixed, float(share), omitted), math.sqrt(variance), unmodelled)

@@ -37,6 +37,7 @@ def with_lost_variance(gathered: Gathered, lost: Array) -> Gathered:
         added(gathered.forward),
         backward and added(backward, np.roll(root, -gathered.forward.inputs, axis=1)),
         folds=tuple(Fold(added(train), added(test)) for train, test in gathered.folds),
+        groups=gathered.groups,
     )
 
 

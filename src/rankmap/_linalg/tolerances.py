@@ -28,8 +28,8 @@ CANCELLATION = 1e-13
 FEW_DIGITS = 1e-10
 """Such a difference below this share keeps too few digits, and is worked out from residuals."""
 
-SAFE_DIFFERENCE = 1e-3
-"""Such a difference above this share loses at most three digits, and is used as it is."""
+SAFE_DIFFERENCE = 1e-5
+"""Such a difference above this share loses at most five digits, and is used as it is."""
 
 WHITENING_ERROR = 100.0
 """How far whitening by a Gram matrix's factor amplifies rounding, over a stable method's."""

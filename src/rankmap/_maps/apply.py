@@ -11,6 +11,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.mapping import map_samples, require_finite, result_type
 from rankmap._data.samples import Samples
+from rankmap._maps.filters import Filter
 
 
 class _Plan(NamedTuple):
@@ -36,11 +37,16 @@ class _Plan(NamedTuple):
 
 @dataclass(eq=False)
 class Chain:
-    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices."""
+    """The affine map ``x ↦ (x - origin) @ matrices[0] @ … + end``, with one or two matrices.
+
+    A ``filter`` of ``x - origin`` is added to that, and with ``is_real`` the real part is taken.
+    """
 
     origin: Array
     matrices: list[Array]
     end: Array
+    filter: Filter | None = None
+    is_real: bool = False
     _plans: dict[Any, _Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -51,7 +57,7 @@ class Chain:
         self._is_complex = any(map(arrays.is_complex, (self.origin, self.end, *self.matrices)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Chain, (self.origin, self.matrices, self.end)
+        return Chain, (self.origin, self.matrices, self.end, self.filter, self.is_real)
 
     def _plan(self, rows: AnyArray) -> _Plan:
         """Return the map in the type, and on the device, of ``rows``."""
@@ -84,16 +90,24 @@ class Chain:
         plan = self._plan(rows)
         if rows.dtype != plan.dtype:
             rows = arrays.namespace(rows).astype(rows, plan.dtype)
-        return plan.run(rows if plan.shift is None else rows - plan.shift, out)
+        result = plan.run(
+            rows if plan.shift is None else rows - plan.shift, None if self.is_real else out
+        )
+        if self.filter is not None:
+            result += self.filter(rows - arrays.beside(self.origin, rows, plan.dtype))
+        return arrays.namespace(result).real(result) if self.is_real else result
 
     def _on_sparse_rows(self, rows: AnyArray, _out: Array | None) -> Array:
         require_finite(rows.data)
         return self._plan(np.empty(0)).run(rows, None)
 
     def __call__(self, samples: Samples, shape: Shape, task: str) -> AnyArray:
-        sparse = samples.is_mostly_zero
+        sparse = samples.is_mostly_zero and self.filter is None and not self.is_real
         widest = len(self.end) if sparse else max(len(self.origin), len(self.end))
         height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
         function = self._on_sparse_rows if sparse else self.on_rows
         dtype = result_type(samples.values, self._is_complex)
+        if self.is_real:
+            xp, single = arrays.namespace(samples.values), arrays.is_single(samples.values)
+            dtype = arrays.float_type(xp, complex_=False, single=single)
         return map_samples(function, samples, shape, dtype, task=task, height=height, sparse=sparse)

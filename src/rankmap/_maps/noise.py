@@ -8,7 +8,8 @@ from numbers import Real
 
 import numpy as np
 
-from rankmap._data.arrays import Array, column_squares, squares
+from rankmap._data.arrays import Array, adjoint, column_squares, squares
+from rankmap._maps.filters import Filter
 
 
 @dataclass(frozen=True)
@@ -55,13 +56,33 @@ class Noise:
         """Return additive noise with the variance that this has on a noise-free ``signal``."""
         if self.gain is None:
             return self
+        if np.iscomplexobj(signal):
+            raise ValueError("photon noise needs real observations. Give noise as a number.")
         variance = self.deviation**2 + self.gain * np.maximum(signal, 0)
         return Noise(np.sqrt(variance), self.root, self.mean)
+
+    def in_parts(self) -> Noise:
+        """Return circular complex noise as real noise on real and imaginary parts by turns."""
+        deviation = self.deviation.repeat(2) if self.deviation.ndim else self.deviation
+        root = (
+            None if self.root is None else np.vstack([self.root + 0j, 1j * self.root]).view(float)
+        )
+        return Noise(deviation / math.sqrt(2), None if root is None else root / math.sqrt(2))
 
     def variance_through(self, encoder: Array) -> Array:
         """Return the variance of each entry of ``ε @ encoder``, for additive noise."""
         variance = np.broadcast_to(self.deviation**2, len(encoder)) @ squares(encoder)
         return variance if self.root is None else variance + column_squares(self.root @ encoder)
+
+    def error_through(self, first: Array, second: Array, added: Filter) -> float:
+        """Return the variance of ``ε @ first @ second + added(ε)``, summed over its entries."""
+        variance = np.broadcast_to(self.deviation**2, len(first))
+        weighted = adjoint(first) * variance
+        total = np.vdot(weighted @ first, second @ adjoint(second)).real
+        total += 2 * np.vdot(added(weighted), second).real + added.variance_through(variance).sum()
+        if self.root is not None:
+            total += squares(self.root @ first @ second + added(self.root)).sum()
+        return float(total)
 
     def total_variance(self, size: int) -> float:
         total = np.broadcast_to(self.deviation**2, size).sum()

@@ -45,6 +45,11 @@ def head_sums(terms: Array) -> Array:
     return np.append(0.0, np.cumsum(terms))
 
 
+def at_rank(curve: Array, rank: int | None) -> float:
+    """Return a curve's value at ``rank``, or its last."""
+    return float(curve[-1 if rank is None else min(rank, len(curve) - 1)])
+
+
 def first_minimum(errors: Array, within: float = 1e-9) -> int:
     """Return the first index whose error is within this fraction of the least."""
     return int(np.argmax(errors <= (1 + within) * errors.min()))

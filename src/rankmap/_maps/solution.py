@@ -4,21 +4,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 
 from rankmap._data.arrays import Array, squares
+from rankmap._maps.ranks import at_rank
 
 if TYPE_CHECKING:
+    from rankmap._maps.filters import Filter
     from rankmap._maps.inversion import Inversion
+    from rankmap._maps.leverage import Leverage
     from rankmap._maps.novelty import Novelty
 
 
 class Diagnostics(Protocol):
     """What a fit knows about its own errors: computed on demand, or read from a file."""
 
+    @property
+    def risk(self) -> float: ...
+    @property
+    def expected_error(self) -> float: ...
     @property
     def risk_curve(self) -> Array: ...
     @property
@@ -28,16 +35,21 @@ class Diagnostics(Protocol):
     @property
     def novelty(self) -> Novelty: ...
     @property
+    def leverage(self) -> Leverage | None: ...
+    @property
     def inversion(self) -> Inversion | None: ...
 
 
 class StoredDiagnostics(NamedTuple):
     """Diagnostics that no longer hold the statistics."""
 
+    risk: float
+    expected_error: float
     risk_curve: Array
     expected_curve: Array
     error_pattern: Array
     novelty: Novelty
+    leverage: Leverage | None
     inversion: Inversion | None
 
 
@@ -54,18 +66,16 @@ class Factors(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Unfactored:
-    """A map of full rank. Applying it takes no SVD, so that waits until something needs it."""
+    """A map of full rank. Applying it takes no SVD, so that waits until it is needed."""
 
-    dense: Array
-    factorise: Callable[[], Factors]
-
-    @property
-    def product(self) -> list[Array]:
-        return [self.dense]
+    product: list[Array]
+    source: Callable[[], Factors] | Factors
+    filter: Filter | None = None
+    """A filter of the input that is added to the product. The factors then leave that part out."""
 
     @cached_property
     def factors(self) -> Factors:
-        return self.factorise()
+        return self.source if isinstance(self.source, Factors) else self.source()
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,12 +90,23 @@ class Solution:
     """The ridge, shrinkage and noise level that the fit used."""
     curves: dict[str, Array] = field(default_factory=dict)
     """The estimated errors that automatic settings were chosen from."""
+    is_real: bool = False
+    """Whether the codes are only the real part of a complex input times the encoder."""
     route: str | None = None
     """How the factors were found. A file does not record it."""
 
     @property
     def factors(self) -> Factors:
         return self.matrix.factors if isinstance(self.matrix, Unfactored) else self.matrix
+
+    def whole(self, rows: Array) -> Array:
+        """Return the rows times the map's matrix, with no offsets."""
+        result = reduce(np.matmul, self.matrix.product, rows)
+        return result if self.filter is None else result + self.filter(rows.astype(result.dtype))
+
+    @property
+    def filter(self) -> Filter | None:
+        return self.matrix.filter if isinstance(self.matrix, Unfactored) else None
 
     @property
     def encoder(self) -> Array:
@@ -126,6 +147,14 @@ class _Truncated:
         return getattr(self.whole, name)
 
     @property
+    def risk(self) -> float:
+        return at_rank(self.risk_curve, self.rank)
+
+    @property
+    def expected_error(self) -> float:
+        return at_rank(self.expected_curve, self.rank)
+
+    @property
     def error_pattern(self) -> Array:
         drops = np.maximum(-np.diff(self.risk_curve)[self.rank :][: len(self.lost)], 0)
         return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)])
@@ -145,4 +174,7 @@ def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
 def materialised(solution: Solution) -> Solution:
     """Return the solution with everything worked out, and the statistics let go."""
     parts = (getattr(solution.diagnostics, name) for name in StoredDiagnostics._fields)
-    return replace(solution, diagnostics=StoredDiagnostics(*parts), matrix=solution.factors)
+    matrix: Factors | Unfactored = solution.factors
+    if solution.filter is not None:
+        matrix = Unfactored(solution.matrix.product, solution.factors, solution.filter)
+    return replace(solution, diagnostics=StoredDiagnostics(*parts), matrix=matrix)

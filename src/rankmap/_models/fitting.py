@@ -6,6 +6,7 @@ import functools
 import math
 import sys
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
@@ -30,6 +31,7 @@ from rankmap._models.metadata import PAIRED, FitMetadata, Kind
 from rankmap._models.moments import Moments
 from rankmap._models.settings import Settings
 from rankmap._moments.folds import Splits, gather_folds
+from rankmap._moments.gather import require_room
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import POPULATION, Statistics, common_spaces
 
@@ -101,7 +103,11 @@ class Fit:
 
     def __getstate__(self) -> dict[str, Any]:
         # A copy that leaves the process must not carry the samples, or the folds made of them.
-        solved = {"map": self.map} if self.gathered.folds else {}
+        # So the map that depends on those is worked out first, if there are samples enough.
+        solved = {}
+        if self.gathered.folds or self.gathered.forward.kept:
+            with suppress(ValueError):
+                solved["map"] = self.map
         return vars(self) | solved | {"gathered": Gathered.of_directions(self.moments._scrambled())}
 
 
@@ -165,8 +171,10 @@ def fit(
             gathered = Gathered.of(batch, settings.problem.backward(spaces), earlier)
             return Fit(settings, gathered, arguments)
         statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
-        return Fit(settings, Gathered(statistics, folds=folds), arguments)
+        count = None if groups is None else len(np.unique(np.asarray(groups)))
+        return Fit(settings, Gathered(statistics, folds=folds, groups=count), arguments)
 
+    require_room(batch, len(batch))  # Before the first sample is read.
     try:
         return fit_to(leaving_out(batch))
     except GapError as error:

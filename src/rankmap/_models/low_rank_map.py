@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -13,15 +13,17 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.labelled import as_modes, code_space, labelled
 from rankmap._data.left_out import marked
-from rankmap._data.mapping import map_samples, require_finite
+from rankmap._data.mapping import map_samples
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Batch, Samples
 from rankmap._data.shapes import same_space
 from rankmap._data.space import Names, Space
 from rankmap._maps.apply import Chain
+from rankmap._maps.error_bars import ErrorBars
 from rankmap._maps.evaluation import Evaluation, Evaluator, Ranks, Simulation
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.noise import Noise
+from rankmap._maps.novelty import centred_rows
 from rankmap._maps.ranks import checked_rank, head_sums, rank_for_share
 from rankmap._maps.solution import Solution, materialised, truncated
 from rankmap._models.metadata import FitMetadata, Kind
@@ -30,6 +32,8 @@ from rankmap._models.summary import as_html, as_rows, summarise
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
+
+_BLOCK = 256
 
 
 def read_only(values: Array) -> Array:
@@ -135,8 +139,8 @@ class LowRankMap:
 
     @property
     def risk(self) -> float:
-        """The risk at this map's rank."""
-        return self._at_rank(self.risk_curve)
+        """The risk at this map's rank, without any part that it passes through."""
+        return self._solution.diagnostics.risk
 
     @property
     def coef(self) -> Array:
@@ -145,20 +149,25 @@ class LowRankMap:
         size = len(product[0]) * product[-1].shape[1]
         require_memory(size * product[0].itemsize, "the dense matrix", "Use its two factors.")
         matrix = (product[0] @ product[1]).T if len(product) > 1 else product[0].T.copy()
+        if (added := self._solution.filter) is not None:
+            for start in range(0, len(matrix), _BLOCK):  # A filter's matrix is symmetric.
+                block = matrix[start : start + _BLOCK]
+                block += added(np.eye(len(block), block.shape[1], start))
         return matrix if self.output_shape else matrix[0]
 
     @property
     def intercept(self) -> Array:
-        """The flat offset in ``x @ coef.T + intercept``."""
+        """The flat offset in ``x @ coef.T + intercept``. Real outputs are its real part."""
         solution = self._solution
-        offset = self._output_mean - reduce(np.matmul, solution.matrix.product, solution.input_mean)
+        through = solution.whole(solution.input_mean[None])[0]
+        offset = self._output_mean - (through.real if solution.is_real else through)
         return offset if self.output_shape else offset[0]
 
     @cached_property
     def std(self) -> Array:
         """The root mean square error to expect of each output on new samples."""
-        pattern, curve = self._error_pattern(), self._solution.diagnostics.expected_curve
-        variance = pattern * self._at_rank(curve) / (pattern.sum() or 1.0)
+        pattern = self._error_pattern()
+        variance = pattern * self._solution.diagnostics.expected_error / (pattern.sum() or 1.0)
         if self._output_scales is not None:
             variance = variance * inverse_scales(self._output_scales) ** 2
         bars = marked(np.sqrt(variance), self._metadata.outputs.left_out)
@@ -167,8 +176,16 @@ class LowRankMap:
     def _error_pattern(self) -> Array:
         return self._solution.diagnostics.error_pattern
 
-    def _at_rank(self, curve: Array) -> float:
-        return float(curve[min(self.rank, len(curve) - 1)])
+    @cached_property
+    def _bars(self) -> ErrorBars:
+        solution, metadata, photons = self._solution, self._metadata, None
+        if metadata.noise is not None and metadata.noise.gain:
+            usual = solution.input_mean
+            if self.can_simulate:
+                usual = metadata.clean_pairs(metadata.target_mean[None])[0][0]
+            photons = usual, metadata.noise.gain * arrays.squares(self.coef.T)
+        variance, leverage = self.std.ravel() ** 2, solution.diagnostics.leverage
+        return ErrorBars(variance, solution.input_mean, leverage, solution.is_real, photons)
 
     @property
     def _output_scales(self) -> Array | None:
@@ -182,11 +199,20 @@ class LowRankMap:
     @cached_property
     def _chain(self) -> Chain:
         solution = self._solution
-        return Chain(solution.input_mean, solution.matrix.product, self._output_mean)
+        return Chain(
+            solution.input_mean,
+            solution.matrix.product,
+            self._output_mean,
+            solution.filter,
+            solution.is_real,
+        )
 
     @cached_property
     def _encoding(self) -> Chain:
-        return Chain(self._solution.input_mean, [self._solution.encoder], np.zeros(self.rank))
+        solution = self._solution
+        return Chain(
+            solution.input_mean, [solution.encoder], np.zeros(self.rank), is_real=solution.is_real
+        )
 
     @cached_property
     def _decoding(self) -> Chain:
@@ -225,7 +251,8 @@ class LowRankMap:
         X : array of shape (n, *input_shape), or (n, inputs)
             Single precision stays single. A frame or a field is matched by its labels.
         return_std : bool, default False
-            Also return error bars: `std`, repeated for each sample.
+            Also return error bars. They are `std` for a typical input, and grow with an input's
+            leverage and where the fit had few samples.
         """
         samples, outputs = self._samples(X, self._metadata.inputs), self._metadata.outputs
         # An operator such as a blur keeps a field's grid, but nothing says that it keeps names.
@@ -236,7 +263,7 @@ class LowRankMap:
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
             return labelled(result, samples, outputs)
-        bars = self._with_gap_errors(arrays.repeated(self.std, result), samples)
+        bars = self._with_gap_errors(self._bars(samples, outputs.shape), samples)
         return labelled(result, samples, outputs), labelled(bars, samples, outputs)
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
@@ -270,13 +297,10 @@ class LowRankMap:
     def novelty(self, X: Any) -> AnyArray:
         """Return how unlike the training inputs each input is: about 1 if typical, more if not."""
         samples, model = self._samples(X, self._metadata.inputs), self._solution.diagnostics.novelty
-        mean = self._solution.input_mean
+        mean, real = self._solution.input_mean, self._solution.is_real
 
         def score(rows: AnyArray, _out: Array | None) -> AnyArray:
-            complex_ = arrays.is_complex(rows) or arrays.is_complex(model.axes)
-            centred = arrays.shifted([rows], mean.astype(complex) if complex_ else mean)
-            require_finite(centred)
-            return model.score(centred)[:, None]
+            return model.score(centred_rows(rows, mean, model.axes), real=real)[:, None]
 
         double = arrays.widest_float(samples.values)
         scores = map_samples(score, samples, (), double, task="Novelty", height=256)
@@ -296,7 +320,8 @@ class LowRankMap:
         """
         metadata, batch = self._metadata, self._held_out(X, y, sample_weight)
         simulation = Simulation(metadata.clean_pairs, metadata.noise, self._noise_errors)
-        return self._evaluator(batch, None, simulation if y is None else None)
+        predict = None if self._solution.filter is None else self.predict
+        return self._evaluator(batch, predict, simulation if y is None else None)
 
     @property
     def _evaluator(self) -> Evaluator:
@@ -310,8 +335,13 @@ class LowRankMap:
 
     def _noise_errors(self, noise: Noise) -> tuple[float, Array]:
         """Return the error that noise on the inputs causes in `predict`, and at each rank."""
-        by_rank = head_sums(noise.variance_through(self.encoder))
-        return float(by_rank[-1]), by_rank
+        solution = self._solution
+        # A real part has half the variance of circular noise.
+        by_rank = head_sums(noise.variance_through(self.encoder)) / (1 + solution.is_real)
+        if solution.filter is None:
+            return float(by_rank[-1]), by_rank
+        first, second = solution.matrix.product
+        return noise.error_through(first, second, solution.filter), by_rank
 
     def simulate(
         self, X: Any, *, seed: int | np.random.Generator | None = None
@@ -358,7 +388,7 @@ class LowRankMap:
 
     def summary(self) -> dict[str, Any]:
         """Return the main facts, in a form that JSON can hold."""
-        expected = self._at_rank(self._solution.diagnostics.expected_curve)
+        expected = self._solution.diagnostics.expected_error
         return summarise(self._metadata, self._solution, self.risk, expected)
 
     def __reduce__(self) -> tuple[Any, ...]:

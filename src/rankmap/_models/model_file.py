@@ -7,19 +7,26 @@ import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space, label_record
 from rankmap._fit.problems import PROBLEMS
 from rankmap._gaps.filling import Filling, tensor_shapes
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
+from rankmap._maps.filters import Filter
 from rankmap._maps.inversion import Inversion
+from rankmap._maps.leverage import Leverage
 from rankmap._maps.noise import Noise
 from rankmap._maps.novelty import Novelty
-from rankmap._maps.solution import Factors, Solution, StoredDiagnostics, materialised
+from rankmap._maps.ranks import at_rank
+from rankmap._maps.solution import Factors, Solution, StoredDiagnostics, Unfactored, materialised
 from rankmap._models.metadata import FitMetadata
 
 _MAP = ("encoder", "decoder", "singular_values", "input_mean", "output_mean")
+_TOTALS = {"risk": "risk_curve", "expected_error": "expected_curve"}
+_PASSTHROUGH = ("passthrough.encoder", "passthrough.decoder", "passthrough.gains")
 _CURVES = ("risk_curve", "expected_curve", "error_pattern")
 
 
@@ -34,6 +41,13 @@ def write_model(
 
         record = describe(record)
     inversion, filling = solution.diagnostics.inversion, metadata.filling
+    diagnostics, added = solution.diagnostics, solution.filter
+    leverage = diagnostics.leverage._asdict() if diagnostics.leverage else {}
+    if leverage.get("axes") is diagnostics.novelty.axes:
+        leverage = {"weights": leverage["weights"]}
+    passthrough = zip(
+        _PASSTHROUGH, [*solution.matrix.product, added.gains] if added else [], strict=False
+    )
     operator, operator_arrays = record or (None, {})
     labels, label_arrays = label_record([metadata.inputs, metadata.outputs])
     header = {
@@ -49,11 +63,16 @@ def write_model(
         "operator": operator,
         "arguments": metadata.arguments,
         **({"filled": filling.cells} if filling else {}),
+        **({"real": True} if solution.is_real else {}),
+        **({"passthrough": "modes" if added.by_mode else "entries"} if added else {}),
         **labels,
     }
     arrays = {
         **{name: getattr(solution, name) for name in _MAP},
         **{name: getattr(solution.diagnostics, name) for name in _CURVES},
+        **{name: np.array([getattr(diagnostics, name)]) for name in _TOTALS},
+        **dict(passthrough),
+        **prefixed("leverage", leverage),
         "target_mean": metadata.target_mean,
         "image_weights": metadata.image_weights,
         "data_weights": metadata.data_weights,
@@ -66,7 +85,32 @@ def write_model(
         **label_arrays,
     }
     leaves_out = metadata.inputs.left_out or metadata.outputs.left_out
-    container.write(path, header, arrays, format_version=2 if leaves_out else 1)
+    is_plain = not (leaves_out or added or solution.is_real)
+    container.write(path, header, arrays, format_version=1 if is_plain else 2)
+
+
+def _parse_solution(header: dict[str, Any], arrays: dict[str, Array]) -> Solution:
+    factors = Factors(*(arrays[name] for name in Factors._fields))
+    matrix: Factors | Unfactored = factors
+    if "passthrough" in header:
+        *product, gains = (arrays[name] for name in _PASSTHROUGH)
+        matrix = Unfactored(product, factors, Filter(gains, header["passthrough"] == "modes"))
+    novelty, rank = Novelty(**under("novelty", arrays)), factors.singular_values.size
+    leverage, inversion = under("leverage", arrays), under("inversion", arrays)
+    shared = {"scales": novelty.scales, "axes": novelty.axes}
+    risk, expected_error = (
+        at_rank(arrays.get(name, arrays[curve]), rank) for name, curve in _TOTALS.items()
+    )
+    diagnostics = StoredDiagnostics(
+        risk,
+        expected_error,
+        **{name: arrays[name] for name in _CURVES},
+        novelty=novelty,
+        leverage=Leverage(**shared | leverage) if leverage else None,
+        inversion=Inversion(**inversion) if inversion else None,
+    )
+    means, curves = (arrays["input_mean"], arrays["output_mean"]), under("search", arrays)
+    return Solution(matrix, *means, diagnostics, header["chosen"], curves, "real" in header)
 
 
 def parse_model(
@@ -77,20 +121,7 @@ def parse_model(
             raise ValueError(
                 f"{path} holds statistics, not a model. Open it with Moments.load, or fit from it."
             )
-        noise, inversion = under("noise", arrays), under("inversion", arrays)
-        diagnostics = StoredDiagnostics(
-            **{name: arrays[name] for name in _CURVES},
-            novelty=Novelty(**under("novelty", arrays)),
-            inversion=Inversion(**inversion) if inversion else None,
-        )
-        solution = Solution(
-            Factors(*(arrays[name] for name in Factors._fields)),
-            arrays["input_mean"],
-            arrays["output_mean"],
-            diagnostics,
-            chosen=header["chosen"],
-            curves=under("search", arrays),
-        )
+        solution, noise = _parse_solution(header, arrays), under("noise", arrays)
         operator_arrays = prefixed("operator", under("operator", arrays))
         metadata = FitMetadata(
             PROBLEMS[header["kind"]].kind,
@@ -115,6 +146,9 @@ def parse_model(
             filling = Filling.of_tensors(arrays, spaces, header["filled"])
             metadata = replace(metadata, filling=filling)
         p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size
-        shapes = dict(zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True))
+        shapes: dict[str, Any] = dict(
+            zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True)
+        )
+        shapes |= dict(zip(_PASSTHROUGH, [(p, None), (None, q)], strict=False))
         container.require_sound(path, arrays, shapes | {"error_pattern": (q,), "target_mean": (q,)})
         return solution, metadata

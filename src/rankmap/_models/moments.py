@@ -18,9 +18,9 @@ from rankmap._data.space import Space, label_record
 from rankmap._gaps.left_out import leaving_out
 from rankmap._io import container
 from rankmap._linalg import lapack
+from rankmap._moments.gather import require_room
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.scatter import Gram, SquareRoot
-from rankmap._moments.sketch import Sketch
 from rankmap._moments.statistics import POPULATION, Statistics
 
 
@@ -96,20 +96,23 @@ class Moments:
         dtype = np.result_type(mean, covariance, float)
         rows = math.sqrt(count) * _root_of_covariance(covariance).astype(dtype)
         space, flat = Space(mean.shape), mean.astype(dtype).ravel()
-        self._directions = (Statistics((space,), count, flat, SquareRoot.of(rows, mean.size)),)
+        self._directions = (
+            Statistics((space,), count, flat, SquareRoot.of(rows, mean.size), count),
+        )
 
     @classmethod
     def _of(cls, directions: tuple[Statistics, ...]) -> Moments:
         moments = cls.__new__(cls)
-        moments._directions = directions
+        moments._directions = tuple(each.without_rows() for each in directions)
         return moments
 
     @classmethod
     def from_samples(cls, X: Any, y: Any = None, *, sample_weight: Any = None) -> Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
-        batch = leaving_out(Batch.of(Samples.of(X, "X"), targets, sample_weight))
-        return cls._of(Gathered.of(batch, None if y is None else "pairs").directions)
+        batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
+        require_room(batch, len(batch))  # Before the first sample is read.
+        return cls._of(Gathered.of(leaving_out(batch), None if y is None else "pairs").directions)
 
     def _scrambled(self) -> tuple[Statistics, ...]:
         """Return the statistics in the form in which they may leave the process."""
@@ -182,20 +185,24 @@ class Moments:
         """Write the moments to a safetensors file."""
         tensors: dict[str, Any] = {}
         for prefix, statistics in zip(("forward", "backward"), self._scrambled(), strict=False):
-            scatter, (marks, powers) = statistics.scatter, statistics.sketch
+            scatter = statistics.scatter
             parts: dict[str, Any] = (
                 {"products": scatter.products, "target_squares": scatter.target_squares}
                 if isinstance(scatter, Gram)
                 else {"rows": scatter.rows, "rest": scatter.rest}
             )
-            parts |= {"mean": statistics.mean, "powers": powers}
-            if marks is not None:
-                parts["fingerprints"] = np.array(sorted(marks), np.uint32)
+            parts["mean"] = statistics.mean
             tensors |= container.prefixed(prefix, parts)
         first = self._directions[0]
         spaces = [{"shape": space.shape, "names": space.names} for space in first.spaces]
         labels, coordinates = label_record(first.spaces)
-        header = {"content": "moments", "count": first.count, "spaces": spaces, **labels}
+        header = {
+            "content": "moments",
+            "count": first.count,
+            "samples": first.samples,
+            "spaces": spaces,
+            **labels,
+        }
         container.write(path, header, tensors | coordinates)
 
     @classmethod
@@ -223,9 +230,9 @@ class Moments:
             }
             shapes |= dict.fromkeys(["target_squares", "rest"], (width - size,))
             container.require_sound(path, parts, shapes)
-            marks = frozenset(parts["fingerprints"].tolist()) if "fingerprints" in parts else None
-            sketch = Sketch(marks, parts.get("powers"))
-            return Statistics(spaces, header["count"], parts["mean"], scatter, sketch)
+            # Files with no number of samples may hold a hash of each distinct one.
+            samples = header.get("samples", len(parts.get("fingerprints", ())) or header["count"])
+            return Statistics(spaces, header["count"], parts["mean"], scatter, float(samples))
 
         with container.parsing(path):
             if header["content"] != "moments":

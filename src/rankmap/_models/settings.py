@@ -75,6 +75,8 @@ def _noise(value: Any, observations: Space, samples: Space, *, may_estimate: boo
             "units of the data, or 0 for none."
             + (' If the samples are noisy themselves, pass "auto".' * (may_estimate))
         )
+    if isinstance(value, PoissonNoise):
+        return Noise.poisson(value)
     if not isinstance(value, Moments):
         return Noise(_per_entry("noise", value, observations, samples))
     if value.target_shape is not None or not same_space(value.shape, observations.shape):
@@ -128,6 +130,14 @@ def _plain(value: Any) -> Any:
     return label(value)
 
 
+def _scale(value: Any) -> bool | None:
+    if is_auto(value):
+        return None
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f'scale is {value!r}, but must be True, False or "auto".')
+    return bool(value)
+
+
 def _flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} is {value!r}, but must be True or False.")
@@ -160,6 +170,7 @@ class Settings:
                 checked_rank, limit=min(inputs.size, outputs.size), auto=problem.is_paired
             ),
             "alpha": partial(_number_or_auto, "alpha", most=sys.float_info.max),
+            "scale": _scale,
             "shrinkage": partial(_number_or_auto, "shrinkage", most=1),
             "noise": partial(
                 _noise, observations=inputs, samples=spaces[0], may_estimate=not problem.observed

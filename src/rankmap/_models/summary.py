@@ -53,9 +53,15 @@ def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
         rows.append(("Filled", f"{summary['filled']:,} of the training samples' cells"))
     for name, value in summary["parameters"].items():
         if value == "auto" and name in summary["chosen"]:
-            rows.append((name, f"{summary['chosen'][name]:.4g} (auto)"))
+            chosen = summary["chosen"][name]
+            text = ("no", "yes")[chosen] if isinstance(chosen, bool) else f"{chosen:.4g}"
+            rows.append((name, f"{text} (auto)"))
         elif value is not None and name not in ("rank", "missing"):
             rows.append((name, str(value)))
+    if (gain := summary["chosen"].get("passthrough")) is not None:
+        rows.append(
+            ("Passed through", f"what the samples do not teach, at a mean gain of {gain:.2g}")
+        )
     return rows
 
 

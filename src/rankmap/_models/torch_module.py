@@ -9,6 +9,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space
+from rankmap._maps.filters import Filter
 from rankmap._maps.solution import Solution
 
 try:
@@ -36,15 +37,45 @@ class _Masked(torch.nn.Module):
         return rows.masked_fill(self.mask, self.value)
 
 
+class _RealPart(torch.nn.Module):
+    def forward(self, rows: Any) -> Any:
+        return rows.real
+
+
+class _Bypassed(torch.nn.Module):
+    """Two linear layers, with a fixed filter of the input added to their output."""
+
+    def __init__(self, encoder: Any, decoder: Any, added: Filter) -> None:
+        super().__init__()
+        self.encoder, self.decoder, self.added = encoder, decoder, added
+
+    def forward(self, rows: Any) -> Any:
+        passed = self.added(rows.reshape(-1, rows.shape[-1])).reshape(rows.shape)
+        return self.decoder(self.encoder(rows)) + passed
+
+
 def build(solution: Solution, inputs: Space, outputs: Space, dtype: Any) -> Any:
     dtype = dtype or torch.get_default_dtype()
     if np.iscomplexobj(solution.encoder) or np.iscomplexobj(solution.output_mean):
         dtype = torch.promote_types(dtype, torch.complex64)
+    first, second, end, added = (
+        solution.encoder,
+        solution.decoder,
+        solution.output_mean,
+        solution.filter,
+    )
+    if added is not None:
+        (first, second), end = solution.matrix.product, end - added(solution.input_mean[None])[0]
+    encoder, decoder = (
+        _linear(first, -solution.input_mean @ first, dtype),
+        _linear(second, end, dtype),
+    )
+    middle = {"encoder": encoder, "decoder": decoder}
     layers = OrderedDict(
         flatten=torch.nn.Flatten(-len(inputs.shape)),
         zeros=inputs.left_out and _Masked(inputs.left_out.mask, 0.0),
-        encoder=_linear(solution.encoder, -solution.input_mean @ solution.encoder, dtype),
-        decoder=_linear(solution.decoder, solution.output_mean, dtype),
+        **middle if added is None else {"bypassed": _Bypassed(encoder, decoder, added)},
+        real=_RealPart() if solution.is_real else None,
         left_out=outputs.left_out and _Masked(outputs.left_out.mask, np.nan),
         unflatten=torch.nn.Unflatten(-1, outputs.shape) if outputs.shape else torch.nn.Flatten(0),
     )

@@ -16,33 +16,37 @@ from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
-from rankmap._moments import levels, sketch
+from rankmap._moments import levels
+from rankmap._moments.kept import Budget, KeptRows
 from rankmap._moments.products import as_gram, block_height, rough_mean
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
 
-Summarise: TypeAlias = Callable[[Batch, range, Advance], Statistics]
+Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
 
-def gather(
-    batch: Batch, previous: Statistics | None = None, *, sketched: bool = True
-) -> Statistics:
-    """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
+def gather(batch: Batch, previous: Statistics | None = None, *, keep: bool = False) -> Statistics:
+    """Return the statistics of ``batch``, pooled with the ``previous`` ones.
+
+    With ``keep``, they hold some of the rows as well.
+    """
     earlier = [] if previous is None else [previous]
     height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
+    samples = height + (previous.samples if previous else 0)
     if previous is not None:
         common_spaces(previous.spaces, batch.spaces)
         scatter = previous.scatter
         height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
     require_room(batch, height)
 
-    wanted = _sketch_wanted(batch, previous) if sketched else (False, False)
+    keep = keep and (previous is None or previous.kept is not None)
+    kept = KeptRows(Budget.of(samples, batch.inputs, batch.width)) if keep else None
     if height > batch.inputs:
-        total = merge([*earlier, _reduce(batch, as_gram, add_fast, wanted)], add_fast)
+        total = merge([*earlier, _reduce(batch, as_gram, add_fast, kept)], add_fast)
         if (resolved := levels.resolved(total.scatter.gram(), total.spaces[0])) is not None:
             return replace(total, scatter=resolved)
-    return merge([*earlier, _reduce(batch, _as_root, add_stably, wanted)], add_stably)
+    return merge([*earlier, _reduce(batch, _as_root, add_stably, kept)], add_stably)
 
 
 def require_room(batch: Batch, height: int, copies: int = 1) -> None:
@@ -60,24 +64,15 @@ def require_room(batch: Batch, height: int, copies: int = 1) -> None:
     )
 
 
-def _sketch_wanted(batch: Batch, earlier: Statistics | None) -> tuple[bool, bool]:
-    """Say whether repeats still matter, and whether the samples may need a prior."""
-    count = len(batch) if batch.weights is None else batch.weights.sum()
-    count += earlier.count if earlier else 0
-    return (
-        earlier is None or earlier.sketch.fingerprints is not None,
-        len(batch.sides) == 1 and count < sketch.PLENTIFUL * batch.inputs,
+def _reduce(batch: Batch, summarise: Summarise, add: Add, kept: KeptRows | None) -> Statistics:
+    # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
+    grain = len(batch) if add is add_stably else max(block_height(batch), 2 * batch.inputs)
+    return reduce_rows(
+        batch, partial(summarise, kept), partial(merge, add=add), grain=grain, task="Fit"
     )
 
 
-def _reduce(batch: Batch, summarise: Summarise, add: Add, wanted: tuple[bool, bool]) -> Statistics:
-    summarise = partial(_with_sketch, summarise, wanted)
-    # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
-    grain = len(batch) if add is add_stably else max(block_height(batch), 2 * batch.inputs)
-    return reduce_rows(batch, summarise, partial(merge, add=add), grain=grain, task="Fit")
-
-
-def _as_root(batch: Batch, rows: range, advance: Advance) -> Statistics:
+def _as_root(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) -> Statistics:
     """Keep the centred rows, and rotate them into a triangle once they outnumber the inputs."""
     parts: list[Statistics] = []
     for block in batch.blocks(rows, max(2 * block_height(batch), 4 * batch.inputs)):
@@ -90,27 +85,16 @@ def _as_root(batch: Batch, rows: range, advance: Advance) -> Statistics:
             # Centring leaves n - 1 independent rows. A Householder reflection empties the first
             # one, and amounts to centring the others on a point between it and the mean.
             lean = math.sqrt(weights[0] / count)
-            centred[1:] -= step + lean / (1 + lean) * (centred[0] - step)
-            if block.weights is not None:
-                centred *= np.sqrt(weights)[:, None]
-            if not np.isfinite(np.vdot(centred, centred)):
+            pivot = step + lean / (1 + lean) * (centred[0] - step)
+            centred -= pivot
+            root = centred[1:] if block.weights is None else centred[1:] * weights[1:, None] ** 0.5
+            if not np.isfinite(np.vdot(root, root) + pivot.sum()):
                 batch.refuse_nonfinite(block.span)
-        part = Statistics(
-            batch.spaces, count, shift + step, SquareRoot.of(centred[1:], batch.inputs)
-        )
+        scatter = SquareRoot.of(root, batch.inputs)
+        part = Statistics(batch.spaces, count, shift + step, scatter, len(block))
         parts = [merge([*parts, part], add_stably)]
+        kept = None if kept is None else kept.with_block(block, (centred, shift + pivot))
         advance(len(block.span))
-    return (
-        replace(parts[0], scatter=parts[0].scatter.root().compact())
-        if parts
-        else Statistics.empty(batch)
-    )
-
-
-def _with_sketch(
-    summarise: Summarise, wanted: tuple[bool, bool], batch: Batch, rows: range, advance: Advance
-) -> Statistics:
-    statistics = summarise(batch, rows, advance)
-    marks = sketch.fingerprints(batch, rows) if wanted[0] else None
-    powers = sketch.powers(batch, rows) if wanted[1] else None
-    return replace(statistics, sketch=sketch.Sketch(marks, powers))
+    if not parts:
+        return Statistics.empty(batch, kept)
+    return replace(parts[0], scatter=parts[0].scatter.root().compact(), kept=kept)

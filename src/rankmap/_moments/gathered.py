@@ -24,20 +24,22 @@ class Gathered:
     swappable: Backward = None
     """What can be made from the forward statistics, while they still hold every row."""
     folds: tuple[Fold, ...] = ()
+    groups: int | None = None
+    """How many groups those folds keep whole."""
 
     @classmethod
     def of(cls, batch: Batch, wanted: Backward, previous: Gathered | None = None) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
         if wanted == "pairs":  # Both directions, and both sets of singular vectors.
             require_room(batch, len(batch), copies=2)
-        forward = gather(batch, previous.forward if previous else None)
+        forward = gather(batch, previous.forward if previous else None, keep=True)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):
             return cls(forward)
         if previous is None and len(batch) <= min(side.size for side in batch.sides):
             return cls(forward, swappable=wanted)
         sides = batch.sides[::-1][: 2 if wanted == "pairs" else 1]
-        return cls(forward, gather(Batch(sides, batch.weights), before, sketched=False))
+        return cls(forward, gather(Batch(sides, batch.weights), before))
 
     @classmethod
     def of_directions(cls, directions: tuple[Statistics, ...]) -> Gathered:
@@ -53,7 +55,7 @@ class Gathered:
             rows = np.roll(rows, -size, axis=1) if is_paired else rows[:, size:]
             spaces = forward.spaces[::-1][: 1 + is_paired]
             root = SquareRoot.of(rows, spaces[0].size)
-            return Statistics(spaces, forward.count, mean[: rows.shape[1]], root)
+            return Statistics(spaces, forward.count, mean[: rows.shape[1]], root, forward.samples)
         return found.without_targets() if found and wanted == "targets" else found
 
     @property

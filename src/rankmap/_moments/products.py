@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, Literal
 
@@ -12,6 +13,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares, shifted, to_numpy
 from rankmap._data.samples import Batch, Block
 from rankmap._data.threads import Advance, ignore
+from rankmap._moments.kept import KeptRows
 from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
 
@@ -20,6 +22,7 @@ from rankmap._moments.statistics import Statistics
 _EXACT_ROWS = 1024
 # Over this many rows, the rounding of float32 products averages out to about 1e-7 of a variance.
 _LEAST_SINGLE_ROWS = 16_384
+_SINGLE_ROWS = 2048  # Longer sums in float32 would lose more.
 _SINGLE_RESOLUTION = 1e-4
 
 
@@ -55,28 +58,36 @@ def rough_mean(block: Block, dtype: type) -> Array:
     return head[0] + (head - head[0]).sum(axis=0) / len(head)
 
 
-def as_gram(batch: Batch, rows: range, advance: Advance) -> Statistics:
+def as_gram(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) -> Statistics:
     """Sum the products of shifted rows, and move the origin to their mean afterwards."""
     arithmetic = Arithmetic.cheapest(batch, rows)
-    statistics, is_accurate = _attempt(batch, rows, advance, arithmetic, None)
+    statistics, is_accurate = _attempt(batch, rows, advance, arithmetic, None, kept)
+    kept = statistics.kept
     if not is_accurate and arithmetic is not Arithmetic.DOUBLE:
         statistics, is_accurate = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, None)
     if not is_accurate:
         statistics, _ = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, statistics.mean)
-    return statistics
+    return replace(statistics, kept=kept)
 
 
 def _attempt(
-    batch: Batch, rows: range, advance: Advance, arithmetic: Arithmetic, shift: Array | None
+    batch: Batch,
+    rows: range,
+    advance: Advance,
+    arithmetic: Arithmetic,
+    shift: Array | None,
+    kept: KeptRows | None = None,
 ) -> tuple[Statistics, bool]:
     size, is_sparse = batch.inputs, arithmetic is Arithmetic.SPARSE
     height = block_height(batch)
     if arithmetic is Arithmetic.EXACT:
         height = min(height, _EXACT_ROWS)
+    elif arithmetic is Arithmetic.SINGLE:
+        height = min(height, _SINGLE_ROWS)
     elif is_sparse:
         height = max(height, 2**22 // max(batch.width - size, 32))
 
-    count, buffer = 0.0, None
+    count, samples, buffer = 0.0, 0, None
     sums: list[AnyArray] = []
     with np.errstate(all="ignore"):
         for block in batch.blocks(rows, height, sparse=is_sparse):
@@ -96,9 +107,11 @@ def _attempt(
                 for total, term in zip(sums, terms, strict=True):
                     total += term
             count += len(block) if block.weights is None else float(block.weights.sum())
+            samples += len(block)
+            kept = None if kept is None else kept.with_block(block)
             advance(len(block.span))
         if shift is None or not count:
-            return Statistics.empty(batch), True
+            return Statistics.empty(batch, kept), True
 
         own, totals, *paired = map(to_numpy, sums)
         cross, target_totals, target_squares = paired or (None, totals[:0], np.empty(0))
@@ -106,7 +119,7 @@ def _attempt(
         about_shift = np.concatenate([own.diagonal().real, target_squares])
         gram = Gram(own if cross is None else np.hstack([own, cross]), target_squares)
         _centre(gram, totals, count, exact=arithmetic is Arithmetic.EXACT)
-        statistics = Statistics(batch.spaces, count, shift + totals / count, gram)
+        statistics = Statistics(batch.spaces, count, shift + totals / count, gram, samples, kept)
     if arithmetic is Arithmetic.SINGLE:
         if not _single_suffices(gram, about_shift / count):
             return statistics, False

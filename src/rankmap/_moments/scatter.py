@@ -57,6 +57,12 @@ class Gram:
         turned = directions @ self.own
         return np.einsum("ij,ij->i", turned, directions.conj()).real
 
+    def scaled(self, inputs: Array) -> Gram:
+        """Return the sums with each input multiplied by its scale."""
+        products = self.products * inputs[:, None]
+        products[:, : self.inputs] *= inputs
+        return Gram(products, self.target_squares, self.floor * inputs**2)
+
     def without_targets(self) -> Gram:
         return Gram(self.own, np.empty(0), self.floor)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Space
 from rankmap._moments import scatter as scatters
+from rankmap._moments.kept import Budget, KeptRows
+from rankmap._moments.replicates import replicate_groups
 from rankmap._moments.scatter import Scatter, SquareRoot
-from rankmap._moments.sketch import PLENTIFUL, Sketch
 
 POPULATION = 2.0**60
 """The count that stands for moments which are known exactly."""
@@ -28,31 +29,51 @@ class Statistics:
     count: float
     mean: Array
     scatter: Scatter
-    sketch: Sketch = Sketch()  # noqa: RUF009  # It is immutable.
+    samples: float
+    """How many rows were seen, whatever their weights, less any that are known to be repeats."""
+    kept: KeptRows | None = None
 
     @classmethod
-    def empty(cls, batch: Batch) -> Statistics:
+    def empty(cls, batch: Batch, kept: KeptRows | None) -> Statistics:
         nothing = SquareRoot.of(np.empty((0, batch.width)), batch.inputs)
-        return cls(batch.spaces, 0.0, np.zeros(batch.width), nothing)
+        return cls(batch.spaces, 0.0, np.zeros(batch.width), nothing, 0, kept)
 
     @property
     def inputs(self) -> int:
         return self.scatter.inputs
 
     @property
-    def independent_count(self) -> float:
-        """Return the count, less repeats where the samples are few enough to be interpolated.
-
-        A repeated sample is predicted perfectly by its twin, which would pass for evidence that
-        no regularisation is needed.
-        """
-        marks = self.sketch.fingerprints
-        return self.count if marks is None else min(self.count, len(marks))
+    def distinct(self) -> float:
+        """The number of samples, with exact repeats counted once."""
+        return len(self.kept) / self.kept.share(self.samples) if self.kept else self.samples
 
     @cached_property
-    def unevenness(self) -> float:
-        """How far a few samples outweigh the rest. See `Sketch.unevenness`."""
-        return self.sketch.unevenness(self.count) if self.count < PLENTIFUL * self.inputs else 1.0
+    def groups(self) -> Array:
+        """For each kept row, a number that it shares only with its replicates."""
+        assert self.kept is not None
+        return replicate_groups(self.kept, self.inputs)
+
+    @cached_property
+    def independent_count(self) -> float:
+        """The number of samples, with repeats and replicates counted once.
+
+        A sample is predicted perfectly by its twin, which would pass for evidence that no
+        regularisation is needed.
+        """
+        if not self.kept:
+            return self.samples
+        sizes = np.bincount(self.groups)
+        # Where only some rows are kept, each that stands alone speaks for others too.
+        return len(sizes) + np.count_nonzero(sizes == 1) * (self.distinct / len(self.kept) - 1)
+
+    def without_rows(self) -> Statistics:
+        """Return the moments alone, with what the kept rows showed of the number of samples."""
+        return replace(self, samples=float(self.independent_count), kept=None)
+
+    def weighted(self, factor: float) -> Statistics:
+        root = self.scatter.root()
+        root = SquareRoot((math.sqrt(factor) * root.rows,), self.inputs, factor * root.rest)
+        return Statistics(self.spaces, factor * self.count, self.mean, root, self.samples)
 
     def about(self, affine: bool) -> tuple[Array, Scatter]:
         """Return an origin, the mean or zero, and the scatter about it."""
@@ -65,7 +86,7 @@ class Statistics:
 
     def without_targets(self) -> Statistics:
         mean, scatter = self.mean[: self.inputs], self.scatter.without_targets()
-        return Statistics(self.spaces[:1], self.count, mean, scatter)
+        return Statistics(self.spaces[:1], self.count, mean, scatter, self.samples)
 
     def in_spaces(self, spaces: tuple[Space, ...]) -> Statistics:
         """Return the statistics with their entries in the order of ``spaces``.
@@ -92,9 +113,9 @@ class Statistics:
             start += own.size
         columns = np.concatenate(places)
         scatter = scatters.rearranged(self.scatter, columns, spaces[0].size)
-        return replace(
-            self, spaces=spaces, mean=scatters.picked(self.mean, columns), scatter=scatter
-        )
+        pick = partial(scatters.picked, places=columns)
+        kept = self.kept.mapped(pick) if self.kept else self.kept
+        return replace(self, spaces=spaces, mean=pick(self.mean), scatter=scatter, kept=kept)
 
     def require_normal_scale(self) -> None:
         """Refuse samples so small that their squares were lost."""
@@ -104,7 +125,7 @@ class Statistics:
                 raise ValueError("the samples' squares underflow double precision. Scale them up.")
 
     def require_frequencies(self, setting: str) -> None:
-        one_sample = self.count == 1 and len(self.sketch.fingerprints or ()) == 1
+        one_sample = self.count == 1 and self.samples == 1
         if self.count < 1 + 1e-9 and not one_sample:
             raise ValueError(
                 f'the sample weights total {self.count:.3g}, but {setting}="auto" reads weights '
@@ -150,5 +171,8 @@ def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) 
     scatter = add(
         [*(part.scatter for part in parts), SquareRoot.of(np.array(between), first.inputs)]
     )
-    sketch = Sketch.merged([part.sketch for part in parts], first.inputs)
-    return Statistics(spaces, count, mean, scatter, sketch)
+    samples = sum(part.samples for part in parts)
+    kept = KeptRows.merged(
+        [part.kept for part in parts], Budget.of(samples, first.inputs, len(mean))
+    )
+    return Statistics(spaces, count, mean, scatter, samples, kept)

@@ -59,16 +59,31 @@ class Problem:
         posed = self.pose(gathered)
         rank = posed.rank
         rank = rank_for_share(posed.risk_curve, rank) if isinstance(rank, float) else rank
-        route, factors, dense = posed.factorise(rank)
+        found = posed.factorise(rank)
         scales = posed.least_squares.input_scales, posed.least_squares.target_scales
 
-        def in_units() -> Factors:
-            encoder, decoder, values = factors()
+        def for_inputs(matrix: Array) -> Array:
+            matrix = times(matrix.T, scales[0]).T
+            return matrix[::2] - 1j * matrix[1::2] if posed.is_real else matrix
+
+        def factors() -> Factors:
+            encoder, decoder, values = found.factors()
             fix_phases(encoder, decoder)
             decoder = decoder if scales[1] is None else decoder * inverse_scales(scales[1])
-            return Factors(times(encoder.T, scales[0]).T, decoder, values)
+            return Factors(for_inputs(encoder), decoder, values)
 
-        matrix = in_units() if dense is None else Unfactored(times(dense.T, scales[0]).T, in_units)
-        diagnostics = self.diagnostics(posed, rank)
-        means = posed.input_mean, posed.output_mean
-        return Solution(matrix, *means, diagnostics, posed.chosen, posed.curves, route.name)
+        if found.product is None:
+            matrix: Factors | Unfactored = factors()
+        else:
+            first, *others = found.product
+            matrix = Unfactored([for_inputs(first), *others], factors, found.filter)
+        return Solution(
+            matrix,
+            posed.input_mean,
+            posed.output_mean,
+            self.diagnostics(posed, rank, found.squares),
+            posed.chosen,
+            posed.curves,
+            posed.is_real,
+            found.route.name,
+        )

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares, squares
-from rankmap._fit.diagnostics import PairDiagnostics
+from rankmap._fit.diagnostics import Diagnostics
 from rankmap._fit.factorise import Factorisation, Route
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import LeastSquares
@@ -19,6 +19,7 @@ from rankmap._linalg import lapack
 from rankmap._linalg.svd import SVD, Product, truncated_svd
 from rankmap._linalg.tolerances import GRAM_ROUNDING, ORTHONORMAL_RESOLUTION, WHITENING_ERROR
 from rankmap._maps.inversion import Inversion
+from rankmap._maps.leverage import Leverage
 from rankmap._maps.ranks import errors_by_rank, lowest_good_rank
 from rankmap._maps.solution import Factors
 from rankmap._moments.gathered import Gathered
@@ -62,9 +63,12 @@ def _orthonormal_pairs(posed: Posed) -> tuple[Product, Product]:
 class PosedOperator(Posed):
     """A regression whose directions are ordered by the operator's singular values."""
 
-    gcv: GCV
     gathered: Gathered
     allows_ridge: bool
+
+    @cached_property
+    def gcv(self) -> GCV:
+        return GCV(self.least_squares.spectrum, self.statistics, affine=False)
 
     @cached_property
     def triplets(self) -> tuple[Product, SVD]:
@@ -100,12 +104,16 @@ class PosedOperator(Posed):
         return self.gcv.by_rank(self.ridge, self.gcv.directions(self.ridge, along, values, data))
 
 
-class OperatorDiagnostics(PairDiagnostics):
-    posed: PosedOperator  # type: ignore[assignment]
+class OperatorDiagnostics(Diagnostics):
+    posed: PosedOperator
 
     @cached_property
     def error_pattern(self) -> Array:
         return self.posed.gcv.by_target(self.posed.ridge)  # `LearnedOperator` adds the rank's part.
+
+    @cached_property
+    def leverage(self) -> Leverage:
+        return self._leverage_by_novelty(*self.posed.gcv.uncertainty(self.posed.ridge)[1:])
 
     @cached_property
     def expected_curve(self) -> Array:
@@ -118,7 +126,7 @@ class OperatorDiagnostics(PairDiagnostics):
         backward = posed.gathered.backward("pairs")
         assert backward is not None
         problem = _weighted(backward, forward.target_scales, forward.input_scales)
-        gcv = GCV(problem, posed.statistics, affine=False)
+        gcv = GCV(problem.spectrum, posed.statistics, affine=False)
         ridge = gcv.significant_ridge().ridge if posed.allows_ridge else 0.0
         svd, span = problem.spectrum.svd, self._span()
         is_exact = not posed.ridge and len(svd.values) == len(span)
@@ -151,12 +159,12 @@ class OperatorProblem(Problem):
     def pose(self, gathered: Gathered) -> PosedOperator:
         statistics, weights = gathered.forward, (self.image_weights, self.data_weights)
         problem = _weighted(statistics, *(None if w is None else np.sqrt(w) for w in weights))
-        gcv, ridge = GCV(problem, statistics, affine=False), self.alpha
+        ridge = self.alpha
         curves: dict[str, Array] = {}
         if ridge is None or self.rank == "auto":
             statistics.require_frequencies("alpha" if ridge is None else "rank")
         if ridge is None:
-            ridge, _, curves = gcv.significant_ridge()
+            ridge, _, curves = GCV(problem.spectrum, statistics, affine=False).significant_ridge()
         posed = PosedOperator(
             statistics=statistics,
             least_squares=problem,
@@ -168,7 +176,6 @@ class OperatorProblem(Problem):
             chosen={"alpha": ridge},
             curves=curves,
             searched=self.alpha is None,
-            gcv=gcv,
             gathered=gathered,
             allows_ridge=self.alpha != 0,
         )

@@ -2,32 +2,46 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
+from rankmap._data.arrays import Array
 from rankmap._data.space import Space
-from rankmap._fit.cross_validation import CrossValidation
-from rankmap._fit.diagnostics import PairDiagnostics, PosedPairs
-from rankmap._fit.gcv import GCV
+from rankmap._fit.diagnostics import PairDiagnostics
 from rankmap._fit.least_squares import LeastSquares
+from rankmap._fit.pairs import Pairs, PosedPairs, PosedPassthrough
+from rankmap._fit.passthrough import LEAST_GAIN, best_filter
 from rankmap._fit.problems.base import Problem
-from rankmap._fit.selection import Choice, choose, ridge_grid
+from rankmap._fit.selection import TIE, Choice, Search, with_rank
+from rankmap._linalg.tolerances import CENTRING_ERROR
+from rankmap._maps.inversion import inverse_scales
 from rankmap._moments.gathered import Backward, Gathered
 
 _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
+_ALIKE = 0.9
+"""Targets are unlike their inputs if passing those through leaves more of them than this."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class RegressionProblem(Problem):
     kind = "regression"
-    defaults: ClassVar[dict[str, Any]] = {"rank": None, "alpha": "auto", "affine": True, "cv": None}
+    defaults: ClassVar[dict[str, Any]] = {
+        "rank": None,
+        "alpha": "auto",
+        "scale": "auto",
+        "affine": True,
+        "cv": None,
+    }
     diagnostics = PairDiagnostics
     is_paired = True
 
     alpha: float | None
+    scale: bool | None
 
     def backward(self, spaces: tuple[Space, ...]) -> Backward:
         # How the residuals correlate matters to a choice that involves the rank.
@@ -37,32 +51,72 @@ class RegressionProblem(Problem):
 
     def pose(self, gathered: Gathered) -> PosedPairs:
         statistics, rank = gathered.forward, self.rank
-        problem = LeastSquares.of(statistics, self.affine, self.alpha or 0.0)
         targets = gathered.backward("targets") if self.backward(statistics.spaces) else None
-        gcv = GCV(
-            problem, statistics, self.affine, targets.about(self.affine)[1] if targets else None
-        )
+        problem = LeastSquares.of(statistics, self.affine, self.alpha or 0.0)
+        pairs = Pairs(problem, gathered, self.affine, targets)
+        pairs = _standardised(pairs) if self.scale else pairs
         choice = Choice(self.alpha or 0.0, None, {})
         if searched := self.alpha is None or rank == "auto":
             statistics.require_frequencies("alpha" if self.alpha is None else "rank")
-            goal = None if isinstance(rank, float) else rank
-            ridges = np.array([choice.ridge])
-            ridges = ridge_grid(problem.spectrum.svd.values) if self.alpha is None else ridges
-            if gathered.folds:
-                choice = choose(CrossValidation.of(gathered.folds, self.affine), ridges, goal)
-            else:
-                choice = choose(gcv, ridges if goal is None else gcv.trusted(ridges), goal)
-        means = np.split(self.affine * statistics.mean, [statistics.inputs])
-        return PosedPairs(
+            pairs, search = self._best(pairs)
+            choice = with_rank(pairs.test_error, search, None if isinstance(rank, float) else rank)
+        mean = self.affine * statistics.mean
+        is_scaled = pairs.problem.input_scales is not None
+        posed = (PosedPairs if pairs.passthrough is None else PosedPassthrough)(
             statistics=statistics,
-            least_squares=problem,
+            least_squares=pairs.problem,
             affine=self.affine,
-            input_mean=means[0],
-            output_mean=means[1],
+            input_mean=mean[: statistics.inputs],
+            output_mean=mean[statistics.inputs :],
             rank=choice.rank if isinstance(rank, str) else rank,
             ridge=choice.ridge,
-            chosen={"alpha": choice.ridge},
+            chosen={"alpha": choice.ridge, "scale": is_scaled},
             curves=choice.curves,
             searched=searched,
-            test_error=gcv,
+            pairs=pairs,
         )
+        return posed.with_likely_offset() if isinstance(posed, PosedPassthrough) else posed
+
+    def _best(self, pairs: Pairs) -> tuple[Pairs, Search]:
+        """Return the way of posing the pairs, and its ridge, that promise the least error."""
+        best, search = pairs, pairs.search(self.alpha)
+        for other, margin in self._alternatives(pairs):
+            found = other.search(None)
+            if found.log_error < search.log_error - (0 if best.passthrough else margin) - TIE:
+                best, search = other, found
+        return best, search
+
+    def _alternatives(self, pairs: Pairs) -> Iterator[tuple[Pairs, float]]:
+        """Yield other ways of posing the pairs, and how much each must lower the log error."""
+        statistics = pairs.gathered.forward
+        samples, (inputs, outputs) = statistics.independent_count, statistics.spaces
+        if self.alpha is not None or not pairs.are_scarce or pairs.are_clean:
+            return  # No ridge makes a difference.
+        scalings = [pairs]
+        if self.scale is None:
+            scalings.append(_standardised(pairs))
+            yield scalings[-1], 0.0
+        if self.rank is None and inputs.shape == outputs.shape and inputs.size > 1:
+            rows = LeastSquares.of(statistics, self.affine).rows
+            is_table = len(inputs.shape) == 1
+            passed, share = best_filter(
+                rows.inputs,
+                rows.targets,
+                inputs.shape,
+                samples,
+                rest=rows.residual_squares,
+                relative=is_table,
+            )
+            # A gain for each entry is fitted on the very rows that then judge it.
+            optimism = 0.0 if passed.by_mode or np.ptp(passed.gains) == 0 else 2 / samples
+            for scaling in scalings if share < _ALIKE else ():
+                yield scaling.passing(passed), optimism - math.log(1 - LEAST_GAIN)
+
+
+def _standardised(pairs: Pairs) -> Pairs:
+    """Return the pairs with each input in units of its own spread."""
+    problem, count = pairs.problem, pairs.gathered.forward.count
+    assert problem.input_offsets is not None
+    norms: Array = np.sqrt(problem.input_squares)
+    norms[norms < CENTRING_ERROR * problem.input_offsets] = 0.0
+    return replace(pairs, problem=problem.scaled(math.sqrt(count) * inverse_scales(norms)))

@@ -8,18 +8,26 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array, column_squares
-from rankmap._fit.diagnostics import PosedSignal, SignalDiagnostics
+from rankmap._data.arrays import Array, column_squares, is_complex
+from rankmap._fit.diagnostics import SignalDiagnostics
 from rankmap._fit.least_squares import LeastSquares, Rows, times
-from rankmap._fit.prior import ShrunkCovariance, with_prior
+from rankmap._fit.left_out import PosedSignal
+from rankmap._fit.passthrough import LEAST_GAIN, best_filter
+from rankmap._fit.prior import MOST_MODES, mode_budget, with_prior
 from rankmap._fit.problems.base import Problem
-from rankmap._fit.signal import Signal, checked_shrinkage
+from rankmap._fit.shrinkage import cross_validated_shrinkage
+from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
+from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.scatter import Gram
+from rankmap._moments.statistics import Statistics
 
 _SHARED = {"rank": None, "affine": True}
+_FEW_MODES = 512
+_LIKE_A_FILTER = 0.9
+"""An operator is nearly a filter if it keeps this share of a cosine mode's image in that mode."""
 _SMALL_SQUARE = 1024
 _TRACE_OF_NOISE = 1e-6
 """This share of an entry's own spread, as noise, changes the map only in the twelfth digit."""
@@ -38,6 +46,7 @@ class AutoencoderProblem(Problem):
         return PosedSignal(
             statistics=statistics,
             least_squares=LeastSquares.of(statistics, self.affine),
+            samples=None,
             affine=self.affine,
             input_mean=mean,
             output_mean=mean,
@@ -56,14 +65,60 @@ class _WithPrior(Problem):
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        covariance = with_prior(rows, statistics, self.shrinkage, self.given_rank)
+        covariance = with_prior(rows, statistics, self.shrinkage, self.modes(statistics))
         signal = Signal.of(statistics, covariance, len(rows), self.observe)
-        if self.shrinkage is None and signal.shrinkage and signal.samples:
-            return checked_shrinkage(signal, self.pose_signal)
-        return self.pose_signal(signal)
+        posed = self.pose_signal(signal, rows)
+        if self.shrinkage is None and signal.shrinkage:
+            weight = cross_validated_shrinkage(posed)
+            if weight != signal.shrinkage:
+                posed = self.pose_signal(signal.reweighted(weight), rows)
+        is_wide = statistics.independent_count <= statistics.inputs
+        if self.may_pass(statistics) and is_wide and (posed.omitted or not posed.shrinkage):
+            return self._with_passthrough(posed)
+        return posed
 
-    def pose_signal(self, signal: Signal) -> PosedSignal:
-        noise, count = self.noise or Noise(np.zeros(())), signal.statistics.count
+    def may_pass(self, statistics: Statistics) -> bool:
+        """Say whether the map may pass the rest of its input through."""
+        shape = statistics.spaces[0].shape
+        is_alike = self.operator is None or self.operator.output_shape == shape
+        return self.rank is None and self.shrinkage is None and self.noise is not None and is_alike
+
+    def modes(self, statistics: Statistics) -> int:
+        """Return how many of the prior's modes to add. A filter does the work of most of them."""
+        shape, size = statistics.spaces[0].shape, statistics.inputs
+        if size <= MOST_MODES or not self.may_pass(statistics):
+            return mode_budget(self.given_rank)
+        impulse = np.zeros(shape)
+        impulse[tuple(length // 7 for length in shape)] = 1.0
+        wave = cosine_transform(impulse.reshape(1, -1), shape, inverse=True)
+        image = self.observe(wave)
+        is_filter = abs(np.vdot(wave, image)) ** 2 > _LIKE_A_FILTER * column_squares(image).sum()
+        return _FEW_MODES if is_filter else MOST_MODES
+
+    def _with_passthrough(self, posed: PosedSignal) -> PosedSignal:
+        """Add the best filter for what lies outside the rows' span, if held-out samples gain."""
+        if posed.is_real or not posed.samples or posed.shrinkage == 1 or self.noise is None:
+            return posed
+        problem, statistics = posed.least_squares, posed.statistics
+        noise = self.noise.at(posed.input_mean.real).deviation ** 2
+        if posed.held_out is None:
+            scale = 1 / math.sqrt(1 - posed.shrinkage)
+            inputs, targets = (scale * side[posed.sample_rows] for side in problem.rows[:2])
+            return _with_wiener_filter(posed, problem.in_units(inputs), targets, noise)
+        missed = posed.left_out(posed.ridge)[0]
+        rest = problem.in_units(posed.left_out(0.0, problem.rows.inputs)[0])
+        shape, count = statistics.spaces[0].shape, statistics.independent_count
+        passed, _ = best_filter(rest, missed, shape, min(count, len(rest)), noise=noise)
+        before = column_squares(missed) + posed.noise_variance
+        after = column_squares(missed - passed(rest)) + passed.variance_through(noise)
+        after += posed.noise_variance
+        if after.sum() >= (1 - LEAST_GAIN) * before.sum():
+            return posed
+        return posed.passing(passed, after)
+
+    def pose_signal(self, signal: Signal, root: Array | None = None) -> PosedSignal:
+        count = signal.statistics.count
+        noise = (self.noise or Noise(np.zeros(()))).at(signal.image_mean)
         means = (
             signal.image_mean + (0 if noise.mean is None else noise.mean),
             signal.statistics.mean,
@@ -77,12 +132,14 @@ class _WithPrior(Problem):
             inputs = targets if sides[0] is sides[1] and noise.mean is None else inputs
         if self.observed == "outputs":
             inputs, targets, means = targets, inputs, means[::-1]
-        scales, ridge, root = _noise_terms(noise, inputs, count)
+        is_real = self.observed == "inputs" and is_complex(inputs) and not is_complex(targets)
+        if is_real:  # Only the real and imaginary parts apart let the map use the conjugate too.
+            inputs, noise = np.ascontiguousarray(inputs, complex).view(float), noise.in_parts()
+        scales, ridge, extra = _noise_terms(noise, inputs, count)
         inputs = times(inputs, scales)
-        if len(root):
-            inputs = np.vstack([inputs, root])
-            targets = np.vstack([targets, np.zeros((len(root), targets.shape[1]))])
-        weights = np.full(signal.samples, 1 - signal.shrinkage)
+        if len(extra):
+            inputs = np.vstack([inputs, extra])
+            targets = np.vstack([targets, np.zeros((len(extra), targets.shape[1]))])
         return PosedSignal(
             statistics=signal.statistics,
             least_squares=LeastSquares(Rows(inputs, targets), ridge, input_scales=scales),
@@ -94,8 +151,11 @@ class _WithPrior(Problem):
             ridge_is_noise=True,
             omitted=0.0 if self.observed == "outputs" else signal.omitted,
             chosen={"shrinkage": signal.shrinkage},
-            sample_weights=weights if self.affine else np.append(1.0, weights),
-            noise_rows=len(root),
+            samples=signal.samples,
+            shrinkage=signal.shrinkage,
+            noise_rows=len(extra),
+            root=root,
+            is_real=is_real,
         )
 
 
@@ -134,18 +194,50 @@ class DenoiserProblem(_WithPrior):
     def pose(self, gathered: Gathered) -> PosedSignal:
         if self.noise is not None:
             return super().pose(gathered)
-        statistics, rank = gathered.forward, self.given_rank
+        statistics, kept = gathered.forward, gathered.forward.kept
         statistics.require_frequencies("noise")
         rows = statistics.scatter.root().rows
-        clean: ShrunkCovariance
-        clean, level, _ = split_noise(rows, statistics, rank, smooth=self.shrinkage is None)
+        known = replace(self, noise=Noise(np.zeros(())))
+        modes, examples = known.modes(statistics), kept.rows() if kept else None
+        clean, level, unmodelled = split_noise(
+            rows, statistics, modes, smooth=self.shrinkage is None, examples=examples
+        )
         if self.shrinkage:
-            clean = with_prior(clean.rows, statistics, self.shrinkage, rank)
-        level *= math.sqrt(statistics.independent_count / statistics.count)
+            clean = with_prior(clean.rows, statistics, self.shrinkage, modes)
+        weight = statistics.independent_count / statistics.count
+        level *= math.sqrt(weight)
         # These rows are a model and no longer samples, so none can be left out.
         signal = Signal.of(statistics, clean, 0, self.observe)
         posed = replace(self, noise=Noise(np.array(level))).pose_signal(signal)
-        return replace(posed, chosen={"noise": level} | posed.chosen)
+        posed = replace(
+            posed, chosen={"noise": level} | posed.chosen, unmodelled=weight * unmodelled
+        )
+        if not known.may_pass(statistics):
+            return posed
+        return _with_wiener_filter(posed, rows, rows, level**2, is_noise_shared=True)
+
+
+def _with_wiener_filter(
+    posed: PosedSignal,
+    inputs: Array,
+    targets: Array,
+    variance: Any,
+    *,
+    is_noise_shared: bool = False,
+) -> PosedSignal:
+    """With no samples to hold out, let the rows' best filter stand for the omitted modes."""
+    if not posed.omitted:
+        return posed
+    statistics = posed.statistics
+    shape, samples = statistics.spaces[0].shape, statistics.independent_count
+    noise = statistics.count * (1 - 1 / samples) * variance
+    passed, share = best_filter(
+        inputs, targets, shape, samples, noise=noise, is_noise_shared=is_noise_shared
+    )
+    signal = np.mean(column_squares(targets) - is_noise_shared * noise) / statistics.count
+    if share >= 1 - LEAST_GAIN:
+        return posed
+    return posed.passing(passed, np.full(targets.shape[1], max(share * signal, 0.0)))
 
 
 def _noise_terms(noise: Noise, inputs: Array, count: float) -> tuple[Array | None, float, Array]:

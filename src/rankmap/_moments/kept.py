@@ -1,0 +1,190 @@
+"""A bounded set of the samples themselves, on which automatic settings are measured.
+
+Moments cannot show repeats, replicates or heavy tails. Keeping the rows with the smallest hashes
+gives the same set for any order or split of the samples, so one fit, a stream and a cluster agree.
+The rows stay in memory: no file and no pickled estimator holds them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from rankmap._data import arrays
+from rankmap._data.arrays import Array
+from rankmap._data.samples import Block
+
+PLENTIFUL = 50
+"""With this many samples per dimension, no prior or ridge can lower the error by over about 2%."""
+
+_ALWAYS_SCARCE = 20_000
+_MOST_ROWS, _MOST_VALUES = 2048, 2**22
+_SLICE_VALUES = 2**17
+
+
+class Budget(NamedTuple):
+    rows: int
+    is_optional: bool
+    """Whether samples are so many that the rows are let go, unless they are the only ones."""
+
+    @classmethod
+    def of(cls, samples: float, inputs: int, width: int) -> Budget:
+        # A linear map can interpolate one sample more than it has inputs, so that many are counted.
+        if samples >= max(PLENTIFUL * inputs, _ALWAYS_SCARCE):
+            return cls(max(inputs + 1, min(_MOST_ROWS, _MOST_VALUES // 16 // width)), True)
+        return cls(max(inputs + 1, min(_MOST_ROWS, _MOST_VALUES // width)), False)
+
+
+class _Piece(NamedTuple):
+    hashes: Array
+    weights: Array
+    repeats: Array
+    rows: Array
+    origin: Array | None = None
+    """What has been taken from each row, where the rows are shared with a square-root factor."""
+
+
+@lru_cache(maxsize=4)
+def _probe(size: int) -> Array:
+    return np.cos(np.arange(1.0, size + 1) ** 2)
+
+
+def _hashes(parts: Sequence[Array]) -> Array:
+    # einsum adds each row in one fixed order. BLAS would not give twins the same sum.
+    marks = sum(
+        np.einsum("ij,j->i", np.ascontiguousarray(part, np.result_type(part, float)), probe)
+        * np.e**side
+        for side, part in enumerate(parts)
+        for probe in [_probe(part.shape[1])]
+    )
+    bits = np.asarray(np.real(marks) + np.pi * np.imag(marks)).view(np.uint64)
+    return (bits ^ (bits >> 29)) * np.uint64(0x9E3779B97F4A7C15)  # So that their order is random.
+
+
+def _slices(block: Block) -> list[Callable[[], list[Array]]]:
+    """Return functions that each fetch a few dense rows of the block to the host."""
+
+    def fetch(part: arrays.AnyArray, rows: slice) -> Array:
+        return part[rows].toarray() if arrays.is_sparse(part) else arrays.to_numpy(part[rows, ...])
+
+    step = max(1, _SLICE_VALUES // sum(part.shape[1] for part in block.parts))
+    spans = (slice(at, min(at + step, len(block))) for at in range(0, len(block), step))
+    return [lambda rows=rows: [fetch(part, rows) for part in block.parts] for rows in spans]  # type: ignore[misc]
+
+
+@dataclass(frozen=True, eq=False)
+class KeptRows:
+    """Distinct samples in the order of their hashes, with inputs and targets side by side."""
+
+    budget: Budget
+    pieces: tuple[_Piece, ...] = ()
+    """In pieces, so that a stream does not copy them at every batch."""
+    cutoff: int | None = None
+    """The largest hash to keep, once any sample has been let go."""
+
+    def with_block(
+        self, block: Block, shifted: tuple[Array, Array] | None = None
+    ) -> KeptRows | None:
+        """Add a block. ``shifted`` is a lasting copy of it less an origin, and that origin."""
+        weights = np.ones(len(block)) if block.weights is None else block.weights
+        if shifted is not None:
+            hashes = np.concatenate([_hashes(fetch()) for fetch in _slices(block)])
+            piece = _Piece(hashes, weights, np.ones(len(block)), *shifted)
+            return replace(self, pieces=(*self.pieces, piece))._bounded()
+        kept: KeptRows | None = self
+        start = 0
+        for fetch in _slices(block):
+            if kept is None:
+                break
+            parts = fetch()
+            hashes, shares = _hashes(parts), weights[start : (start := start + len(parts[0]))]
+            used = slice(None) if kept.cutoff is None else hashes <= kept.cutoff
+            rows = np.hstack([part[used] for part in parts])
+            piece = _Piece(hashes[used], shares[used], np.ones(len(rows)), rows)
+            kept = replace(kept, pieces=(*kept.pieces, piece))._bounded()
+        return kept
+
+    @classmethod
+    def merged(cls, parts: Sequence[KeptRows | None], budget: Budget) -> KeptRows | None:
+        if len(known := [part for part in parts if part is not None]) < len(parts):
+            return None
+        cutoff = min((part.cutoff for part in known if part.cutoff is not None), default=None)
+        # A part may know of more samples than these parts hold.
+        budget = next((part.budget for part in known if part.budget.is_optional), budget)
+        return cls(budget, sum((part.pieces for part in known), ()), cutoff)._bounded()
+
+    def _bounded(self) -> KeptRows | None:
+        height = sum(len(piece.hashes) for piece in self.pieces)
+        if height <= self.budget.rows and self.cutoff is None:
+            return self
+        if self.budget.is_optional and not self.is_complete:
+            return None
+        if height <= 2 * self.budget.rows:
+            return self
+        piece = _Piece(self._table.hashes, self.weights, self._table.repeats, self.rows())
+        return KeptRows(self.budget, (piece,), None if self.is_complete else piece.hashes[-1])
+
+    @cached_property
+    def _table(self) -> _Table:
+        hashes, weights, repeats = (np.concatenate([p[i] for p in self.pieces]) for i in range(3))
+        distinct, places, which = np.unique(hashes, return_index=True, return_inverse=True)
+        count = min(self.budget.rows, len(distinct))
+        if self.cutoff is not None:
+            count = min(count, int(np.count_nonzero(distinct <= self.cutoff)))
+        weights, repeats = (np.bincount(which, each)[:count] for each in (weights, repeats))
+        is_complete = self.cutoff is None and count == len(distinct)
+        return _Table(distinct[:count], weights, repeats, places[:count], is_complete)
+
+    def __len__(self) -> int:
+        return len(self._table.hashes) if self.pieces else 0
+
+    @property
+    def weights(self) -> Array:
+        """The total weight of each row and its exact repeats."""
+        return self._table.weights
+
+    @property
+    def is_complete(self) -> bool:
+        return self._table.is_complete
+
+    def share(self, samples: float) -> float:
+        """Return the share of all distinct samples that is kept, given the rows that were seen."""
+        return 1.0 if self.is_complete else float(self._table.repeats.sum()) / samples
+
+    def rows(
+        self, index: Array | slice = slice(None), columns: Array | slice = slice(None)
+    ) -> Array:
+        places = self._table.places[index]
+        edges = np.cumsum([0, *(len(piece.hashes) for piece in self.pieces)])
+        owners = np.searchsorted(edges, places, side="right") - 1
+        dtype = np.result_type(float, *{piece.rows.dtype for piece in self.pieces})
+        result = np.empty((len(places), self.pieces[0].rows[:0, columns].shape[1]), dtype)
+        for owner in np.unique(owners):
+            *_, rows, origin = self.pieces[owner]
+            found = rows[:, columns][places[owners == owner] - edges[owner]]
+            result[owners == owner] = found if origin is None else found + origin[columns]
+        return result
+
+    def mapped(self, change: Callable[[Array], Array]) -> KeptRows:
+        """Return the same samples after a linear ``change`` of their columns."""
+        pieces = (
+            piece._replace(rows=change(piece.rows), origin=_changed(piece.origin, change))
+            for piece in self.pieces
+        )
+        return replace(self, pieces=tuple(pieces))
+
+
+def _changed(origin: Array | None, change: Callable[[Array], Array]) -> Array | None:
+    return None if origin is None else change(origin[None])[0]
+
+
+class _Table(NamedTuple):
+    hashes: Array
+    weights: Array
+    repeats: Array
+    places: Array
+    is_complete: bool

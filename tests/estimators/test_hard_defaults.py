@@ -1,0 +1,329 @@
+"""Default settings on data that is not a set of independent samples in one unit."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.io
+import skimage.data
+import statsmodels.api
+from reference import assert_close, normal
+from sklearn.feature_extraction.image import extract_patches_2d
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import rankmap
+from rankmap import Denoiser, InverseMap, PoissonNoise, ReducedRankRegression
+
+
+def rms(errors):
+    return np.sqrt(np.mean(np.abs(errors) ** 2))
+
+
+def coverage(model, inputs, targets, where=...):
+    outputs, bars = model.predict(inputs, return_std=True)
+    return np.mean((np.abs(outputs - targets) <= 1.96 * bars)[where])
+
+
+@pytest.fixture(scope="module")
+def tablets(tablet_file):
+    spectra = scipy.io.loadmat(tablet_file)
+    return [np.vstack([spectra[f"Xcal{n}"], spectra[f"Xtest{n}"]]) for n in (2, 1)]
+
+
+def test_series_in_mixed_units():
+    series = statsmodels.api.datasets.macrodata.load_pandas().data.to_numpy()[:, 2:13]
+    model = ReducedRankRegression().fit(series[:150], series[1:151])
+    errors = (model.predict(series[150:-1]) - series[151:]) / np.diff(series, axis=0).std(axis=0)
+    assert rms(errors) <= 2.6
+
+
+@pytest.mark.parametrize("shape", [(80, 6), (12, 30)], ids=str)
+def test_scaling_is_a_standard_scaler_before_the_ridge(shape, rng):
+    X, y = normal(rng, *shape) * np.geomspace(1e-3, 1e4, shape[1]) + 5, normal(rng, shape[0], 3)
+    model = ReducedRankRegression(alpha=4.0, scale=True).fit(X, y)
+    assert_close(
+        model.predict(2 * X), make_pipeline(StandardScaler(), Ridge(4.0)).fit(X, y).predict(2 * X)
+    )
+    assert_close(X @ model.coef_.T + model.intercept_, model.predict(X))
+    assert model.scale_
+    assert not ReducedRankRegression(alpha=4.0).fit(X, y).scale_
+
+
+def test_scaling_is_chosen_where_units_differ_and_not_where_they_tell(rng, tmp_path):
+    causes, units = normal(rng, 60, 20), np.geomspace(1, 1e-3, 20)
+    noise = normal(rng, 60, 4)
+    mixed = ReducedRankRegression().fit(causes * units, causes @ normal(rng, 20, 4) / 3 + noise)
+    telling = ReducedRankRegression().fit(
+        causes * units, causes * units @ normal(rng, 20, 4) + noise
+    )
+    assert (mixed.scale_, telling.scale_) == (True, False)
+    mixed.save(tmp_path / "model.safetensors")
+    assert rankmap.load(tmp_path / "model.safetensors").chosen["scale"] is True
+
+
+@pytest.mark.parametrize("count", [23, 55])
+def test_no_draw_of_few_spectra_goes_far_wrong(tablets, count):
+    X, y, ratios, covered = tablets[0], tablets[1][:, 7::40], [], []
+    for seed in range(500, 512):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(X)), [count])
+        model = ReducedRankRegression().fit(X[train], y[train])
+        peer = RidgeCV(np.logspace(-6, 3, 28)).fit(X[train], y[train])
+        ratios.append(rms(model.predict(X[test]) - y[test]) / rms(peer.predict(X[test]) - y[test]))
+        covered.append(coverage(model, X[test], y[test]))
+    assert max(ratios) < 1.4
+    assert np.mean(ratios) < 1.05
+    assert np.mean(covered) >= 0.9
+
+
+@pytest.mark.parametrize(("count", "size"), [(47, 45), (300, 290), (40, 8)])
+@pytest.mark.parametrize("times", [2, 700])
+def test_weights_and_repeats_are_no_new_evidence(count, size, times, rng):
+    X = normal(rng, count, size)
+    y = X @ normal(rng, size, 3) / np.sqrt(size) + 0.5 * normal(rng, count, 3)
+    expected = ReducedRankRegression().fit(X, y).predict(2 * X, return_std=True)
+    models = [ReducedRankRegression().fit(X, y, sample_weight=np.full(count, times))]
+    if times * X.size < 2e6:
+        models.append(ReducedRankRegression().fit(X.repeat(times, 0), y.repeat(times, 0)))
+    for model in models:
+        assert_close(model.predict(2 * X, return_std=True), np.array(expected), 1e-6)
+
+
+def scanned(rng, X, y, scans, jitter):
+    groups = np.arange(len(X)).repeat(scans)
+    inputs, targets = (
+        v[groups] + jitter * v.std(0) * normal(rng, *v[groups].shape) for v in (X, y)
+    )
+    return inputs, targets, groups
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_bars_come_from_the_folds_that_chose_the_ridge(seed):
+    rng = np.random.default_rng(70 + seed)
+    X = normal(rng, 2045, 35)
+    y = X @ normal(rng, 35, 4) / 6 + 0.5 * normal(rng, len(X), 4)
+    inputs, targets, groups = scanned(rng, X[:45], y[:45], 4, 0.01)
+    model = ReducedRankRegression(cv=GroupKFold(5)).fit(inputs, targets, groups=groups)
+    assert coverage(model, X[45:], y[45:]) >= 0.88
+    expected = np.sqrt(model.search_["alpha_errors"].min() / 4)
+    assert model.map_.summary()["expected_rms_error"] == pytest.approx(expected)
+
+
+def test_bars_respect_time_order(rng):
+    X = normal(rng, 200, 3)
+    y = X @ [1, 2, 3] + normal(rng, 200) + np.linspace(0, 2, 200) ** 4
+    drifting, plain = (
+        ReducedRankRegression(alpha=1.0, cv=cv).fit(X, y) for cv in (TimeSeriesSplit(4), None)
+    )
+    errors = [
+        Ridge(1.0).fit(X[train], y[train]).predict(X[test]) - y[test]
+        for train, test in TimeSeriesSplit(4).split(X)
+    ]
+    assert drifting.map_.std == pytest.approx(rms(errors))
+    assert drifting.map_.std > 1.1 * plain.map_.std
+
+
+@pytest.mark.parametrize(
+    ("items", "scans", "jitter"), [(50, 3, 0.01), (70, 2, 1e-4), (30, 90, 0.02)]
+)
+def test_replicates_count_once_with_no_groups_given(tablets, items, scans, jitter):
+    rng = np.random.default_rng(items)
+    X, y = tablets[0][:, ::3], tablets[1][:, 7::40]
+    train, test = np.split(rng.permutation(len(X)), [items])
+    inputs, targets, groups = scanned(rng, X[train], y[train], scans, jitter)
+    model = ReducedRankRegression().fit(inputs, targets)
+    grouped = ReducedRankRegression(cv=GroupKFold(5)).fit(inputs, targets, groups=groups)
+    assert rms(model.predict(X[test]) - y[test]) < 1.15 * rms(grouped.predict(X[test]) - y[test])
+    assert coverage(model, X[test], y[test]) >= 0.85
+
+
+def test_replicated_images_keep_their_prior(xrays, rng):
+    train, test = xrays[0][300:340], xrays[1][:100]
+    again = train.repeat(4, axis=0) + 1e-3 * normal(rng, 160, 28, 28)
+    once, model = (Denoiser(noise=0.05).fit(images) for images in (train, again))
+    assert model.evaluate(test).error < 1.05 * once.evaluate(test).error
+    assert coverage(model, *model.map_.simulate(test, seed=0)) >= 0.9
+
+
+@pytest.mark.parametrize("kind", ["line", "clusters", "factorial"])
+def test_close_samples_are_not_always_replicates(kind, rng):
+    X = {
+        "line": np.linspace(0, 1, 200)[:, None],
+        "clusters": rng.uniform(-10, 10, (10, 5)).repeat(20, axis=0) + normal(rng, 200, 5),
+        "factorial": np.eye(10).repeat(20, axis=0),
+    }[kind]
+    y = X @ normal(rng, X.shape[1]) + 0.01 * normal(rng, 200)
+    assert ReducedRankRegression().fit(X, y).map_.std == pytest.approx(0.01, rel=0.15)
+
+
+@pytest.mark.parametrize("shape", [(40, 5), (15, 40)], ids=str)
+def test_bars_grow_with_leverage(shape, rng):
+    X, y, far = normal(rng, *shape), normal(rng, shape[0], 2), 6 * normal(rng, 9, shape[1])
+    bars = ReducedRankRegression(alpha=2.0).fit(X, y).predict(far, return_std=True)[1]
+    centred, far = X - X.mean(axis=0), far - X.mean(axis=0)
+    inverse = np.linalg.inv(centred.T @ centred + 2 * np.eye(shape[1]))
+    shares = bars**2 / (1 + 1 / len(X) + np.sum(far @ inverse * far, axis=1))[:, None]
+    assert_close(shares, np.tile(shares[0], (9, 1)))
+
+
+def crops(photographs, side, count, seed):
+    greys = [photo.mean(axis=-1) if photo.ndim == 3 else 1.0 * photo for photo in photographs]
+    options = {"max_patches": count // len(greys), "random_state": seed}
+    return np.concatenate([extract_patches_2d(grey, (side, side), **options) for grey in greys])
+
+
+@pytest.fixture(scope="module")
+def photographs():
+    data = skimage.data
+    train, test = [data.camera(), data.coins(), data.chelsea()], [data.astronaut(), data.coffee()]
+    return crops(train, 72, 36, 1), crops(test, 72, 20, 2)
+
+
+@pytest.mark.parametrize("noise", [1.5, 4, 30])
+@pytest.mark.parametrize("kind", ["denoiser", "auto", "moments", "blur", "pairs"])
+def test_a_wide_map_is_no_worse_than_its_input(photographs, kind, noise, rng):
+    train, test = photographs
+    blur = rankmap.operators.GaussianBlur(sigma=0.6, size=3)
+    seen, observed = (
+        rng.normal(blur.apply(x) if kind == "blur" else x, noise) for x in photographs
+    )
+    model = {
+        "denoiser": lambda: Denoiser(noise=noise).fit(train),
+        "auto": lambda: Denoiser(noise="auto").fit(seen),
+        "moments": lambda: Denoiser(noise=noise).fit(rankmap.Moments.from_samples(train)),
+        "blur": lambda: InverseMap(operator=blur, noise=noise).fit(train),
+        "pairs": lambda: ReducedRankRegression().fit(seen, train),
+    }[kind]()
+    assert rms(model.predict(observed) - test) <= 1.002 * rms(observed - test)
+    assert coverage(model, observed, test) > 0.88
+
+
+@pytest.mark.parametrize("count", [30, 70, 200])
+def test_a_table_mapped_to_itself_is_no_worse_than_its_input(count, rng):
+    clean = normal(rng, count + 500, 60) * np.geomspace(1, 30, 60)
+    noisy = clean + 0.1 * normal(rng, *clean.shape)
+    model = ReducedRankRegression().fit(noisy[:count], clean[:count])
+    assert rms(model.predict(noisy[count:]) - clean[count:]) < 0.1 * 1.015
+    assert model.evaluate(noisy[:count], clean[:count]).error == pytest.approx(model.risk_)
+
+
+@pytest.mark.parametrize("kind", ["denoiser", "pairs"])
+def test_what_is_passed_through_is_part_of_the_map(kind, rng, tmp_path, torch):
+    clean = normal(rng, 25, 52, 52).cumsum(axis=1).cumsum(axis=2)
+    noisy = clean + normal(rng, *clean.shape)
+    model = Denoiser(noise=1) if kind == "denoiser" else ReducedRankRegression()
+    model.fit(*((clean[:20],) if kind == "denoiser" else (noisy[:20], clean[:20])))
+    assert model.map_.chosen["passthrough"] > 0
+    new, outputs = noisy[20:], model.predict(noisy[20:])
+    assert_close(new.reshape(5, -1) @ model.coef_.T + model.intercept_, outputs.reshape(5, -1))
+    assert_close(model.predict(torch.tensor(new)).numpy(), outputs)
+    assert_close(model.to_torch(torch.float64)(torch.tensor(new)).detach().numpy(), outputs)
+    assert model.evaluate(new, clean[20:]).error == pytest.approx(
+        np.sum((outputs - clean[20:]) ** 2) / 5
+    )
+    if kind == "denoiser":
+        bias = np.sum((model.predict(clean[20:]) - clean[20:]) ** 2) / 5
+        assert model.evaluate(clean[20:]).error == pytest.approx(bias + np.sum(model.coef_**2))
+
+    low_rank = model.inverse_transform(model.transform(new))
+    assert_close(model.with_rank(model.rank_).predict(new), low_rank)
+    assert rms(outputs - clean[20:]) < rms(low_rank - clean[20:])
+    model.save(tmp_path / "model.safetensors")
+    for copy in rankmap.load(tmp_path / "model.safetensors"), pickle.loads(pickle.dumps(model)):
+        assert_close(copy.predict(new, return_std=True), np.array(model.predict(new, True)), 1e-12)
+
+
+def heavy_tailed(seed, count=36):
+    rng, total = np.random.default_rng(seed), count + 1500
+    images = normal(rng, total, 18) @ normal(rng, 18, 225) + 0.1 * normal(rng, total, 225)
+    return np.split((images * np.exp(0.8 * normal(rng, total, 1))).reshape(-1, 15, 15), [count])
+
+
+def test_the_prior_does_no_harm_under_heavy_tails():
+    ratios = []
+    for seed in range(900, 925):
+        train, test = heavy_tailed(seed)
+        default, plain = (Denoiser(noise=0.05 * train.std(), shrinkage=t) for t in ("auto", 0))
+        ratios.append(
+            default.fit(train).evaluate(test).error / plain.fit(train).evaluate(test).error
+        )
+    assert np.mean(ratios) < 1
+    assert max(ratios) < 1.1
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1, 1e4), (1e100, 0), (1e-100, 0), (1e-100, 1e4)])
+def test_neither_a_background_nor_a_unit_changes_the_fit(scale, offset, rng):
+    train, background = heavy_tailed(3)[0], offset * normal(rng, 15, 15)
+    expected, model = Denoiser(noise=0.3).fit(train), Denoiser(noise=0.3 * scale)
+    assert model.fit((train + background) * scale).shrinkage_ == pytest.approx(expected.shrinkage_)
+    assert_close(model.coef_, expected.coef_, 1e-7)
+
+
+@pytest.mark.parametrize("noise", [0.02, np.linspace(0.01, 0.1, 13)], ids=["white", "by entry"])
+@pytest.mark.parametrize("rank", [None, 6])
+def test_real_unknowns_get_the_best_real_linear_map(noise, rank, rng, tmp_path, torch):
+    signals = normal(rng, 400, 24).cumsum(axis=1)
+    model = InverseMap(operator=np.fft.rfft, noise=noise, shrinkage=0, rank=rank).fit(signals)
+    matrix = np.fft.rfft(np.eye(24))
+    parts = InverseMap(
+        operator=np.hstack([matrix.real, matrix.imag]).T,
+        noise=np.tile(noise * np.ones(13), 2) / np.sqrt(2),
+        shrinkage=0,
+        rank=rank,
+    ).fit(signals)
+    observed, clean = model.map_.simulate(normal(rng, 300, 24).cumsum(axis=1), seed=1)
+    outputs = model.predict(observed)
+    assert outputs.dtype == float
+    assert_close(outputs, parts.predict(np.hstack([observed.real, observed.imag])))
+    assert_close(model.inverse_transform(model.transform(observed)), outputs)
+    assert_close((observed @ model.coef_.T + model.intercept_).real, outputs)
+    assert_close(model.to_torch(torch.float64)(torch.tensor(observed)).detach().numpy(), outputs)
+    assert model.evaluate(clean).error == pytest.approx(parts.evaluate(clean).error)
+    assert 0.92 < coverage(model, observed, clean) < 0.98
+    assert 0.7 < np.median(model.novelty(observed)) < 1.6
+    if rank is None:
+        assert rms(outputs - clean) <= 1.01 * rms(np.fft.irfft(observed) - clean)
+    model.save(tmp_path / "model.safetensors")
+    assert_close(rankmap.load(tmp_path / "model.safetensors").predict(observed), outputs)
+
+
+@pytest.mark.parametrize("noise", [PoissonNoise(1), PoissonNoise(2, sigma=3)], ids=str)
+@pytest.mark.parametrize("blurred", [False, True])
+def test_bars_follow_photon_noise_in_dark_and_bright_parts(fashion, noise, blurred, tmp_path):
+    train, test = fashion[2000:5000, ::2, ::2], fashion[:300, ::2, ::2]
+    blur = rankmap.operators.GaussianBlur(sigma=0.5, size=3)
+    model = InverseMap(operator=blur, noise=noise) if blurred else Denoiser(noise=noise)
+    observed, clean = model.fit(train).map_.simulate(test, seed=4)
+    signal = blur.apply(clean) if blurred else clean
+    variance = noise.gain * signal.mean() + noise.sigma**2
+    assert np.mean((observed - signal) ** 2) == pytest.approx(variance, rel=0.03)
+    model.save(tmp_path / "model.safetensors")
+    for each in model, rankmap.load(tmp_path / "model.safetensors"):
+        assert coverage(each, observed, clean, clean < 20) >= 0.9
+        assert 0.9 <= coverage(each, observed, clean, clean > 180) < 0.99
+    assert model.evaluate(test).error == pytest.approx(
+        model.evaluate(observed, clean).error, rel=0.05
+    )
+
+
+@pytest.mark.parametrize("kind", ["regression", "denoiser"])
+def test_a_stream_keeps_the_rows_that_one_fit_keeps(kind, rng):
+    X = normal(rng, 3000, 80).cumsum(axis=1) * rng.lognormal(0, 0.7, (3000, 1))
+    data = (X, X[:, ::9] + 20 * normal(rng, 3000, 9)) if kind == "regression" else (X,)
+    whole, stream = (ReducedRankRegression() if data[1:] else Denoiser(noise=1) for _ in range(2))
+    for rows in np.split(rng.permutation(3000), [1, 40, 700, 2900]):
+        stream.partial_fit(*(side[rows] for side in data))
+    assert_close(stream.predict(X, return_std=True), np.array(whole.fit(*data).predict(X, True)))
+
+
+def test_a_pickled_stream_has_its_map_and_goes_on_from_its_moments():
+    train, test = heavy_tailed(5)
+    stream = Denoiser(noise=0.3).partial_fit(train)
+    packed = pickle.dumps(stream)
+    assert all(sample.ravel()[:4].tobytes() not in packed for sample in train)
+    copy = pickle.loads(packed)
+    assert_close(copy.predict(test), Denoiser(noise=0.3).fit(train).predict(test), 0)
+    moments = rankmap.Moments.from_samples(np.vstack([train, test[:9]]))
+    assert_close(copy.partial_fit(test[:9]).coef_, Denoiser(noise=0.3).fit(moments).coef_)

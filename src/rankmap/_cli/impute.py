@@ -21,7 +21,7 @@ def completed_table(table: Dataset, space: Space, filled: Array) -> Dataset:
     labels, levels = dict(table.labels), dict(space.categories)
     offered, wanted = [*columns, *labels, *table.empty_columns], space.columns or ()
     for name, place in zip(wanted, positions(offered, wanted, table.source), strict=True):
-        own, entries = offered[place], filled[:, np.equal(space.entry_columns, name)]
+        own, entries = offered[place], filled[:, np.array(space.entry_columns) == name]
         if name not in levels:
             columns[own] = entries[:, 0]
             continue

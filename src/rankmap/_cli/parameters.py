@@ -133,7 +133,7 @@ def folds_of(cv: Any, groups: str | None, time_series: bool, inputs: Dataset) ->
         raise ValueError("--groups and --time-series are two ways to make folds. Give only one.")
     if not isinstance(cv, int) or cv < 2:
         option = "--time-series" if time_series else "--groups"
-        raise ValueError(f"{option} needs a number of folds, 2 or more. Add --cv 5.")
+        raise ValueError(f"{option} needs folds. Add --cv 5, or --cv N for any N ≥ 2.")
 
     from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 

@@ -167,7 +167,7 @@ class LowRankMap:
     def std(self) -> Array:
         """The root mean square error to expect of each output on new samples."""
         pattern = self._error_pattern()
-        variance = pattern * self._solution.diagnostics.expected_error / (pattern.sum() or 1.0)
+        variance = pattern / (pattern.sum() or 1.0) * self._solution.diagnostics.expected_error
         if self._output_scales is not None:
             variance = variance * inverse_scales(self._output_scales) ** 2
         bars = marked(np.sqrt(variance), self._metadata.outputs.left_out)

@@ -261,3 +261,16 @@ def test_xrays_with_a_hole_each(xrays, rng):
     smooth = np.array([*map(inpaint_biharmonic, test, holes)])
     assert rms((filled - test)[holes]) < 0.7 * rms((smooth - test)[holes])
     assert 0.9 < np.mean((np.abs(filled - test) < 1.96 * bars)[holes]) < 0.99
+
+
+def test_lost_frequencies_of_a_real_signal(rng, tmp_path):
+    clean, fourier = factors(rng, 50, 12), np.fft.fft(np.eye(12))[:9]
+    observed, works = clean[:4] @ fourier.T + normal(rng, 4, 9, complex_=True), np.arange(9) % 4 > 0
+    settings = {"noise": 0.5, "shrinkage": 0.2}
+    estimator("inverse", operator=fourier, **settings).fit(clean).save(tmp_path / "model")
+    model, holed = rankmap.load(tmp_path / "model"), np.where(works, observed, np.nan)
+    refit = rankmap.InverseMap(operator=fourier[works], **settings).fit(clean)
+    restored, bars = model.predict(holed, return_std=True)
+    assert_close(restored, refit.predict(observed[:, works]))
+    assert_close(bars, refit.predict(observed[:, works], return_std=True)[1], 0.15)
+    assert np.array_equal(model.impute(holed, return_std=True)[1] > 0, np.isnan(holed))

@@ -14,7 +14,8 @@ from rankmap._linalg import lapack
 
 ALWAYS_DENSE = 1024
 """Samples of up to this many values get a full covariance, however few they are."""
-_MOST_FACTORS = 128
+_MOST_FACTORS, _MOST_MODELLED = 128, 512
+"""The rank of a wide model: from samples, and from a map's own rows, which hold its prior."""
 _FLOOR = 1e-10
 """The least variance in any direction, in units of the entries' own."""
 _STEPS_PER_DECADE = 4
@@ -186,7 +187,7 @@ def factored(mean: Array, rows: Array, count: float, noise: Array | float = 0.0)
         power, left = lapack.eigh(whitened @ adjoint(whitened))
         power = np.maximum(power[:freedom], 1e-14 * power[0])
         if math.isinf(count):
-            rank = min(freedom, _MOST_FACTORS)
+            rank = min(int(np.sum(power > 1)), _MOST_MODELLED)  # The rest are lost in the noise.
             factors = adjoint(left[:, :rank]) @ rows
             residual = 1 - column_squares(factors)
         else:

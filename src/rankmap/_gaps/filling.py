@@ -16,7 +16,7 @@ from rankmap._data.mapping import map_samples, require_finite, result_type
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
 from rankmap._gaps.census import BLOCK_VALUES
-from rankmap._gaps.gaussian import Dense, Gaussian, LowRank
+from rankmap._gaps.gaussian import Dense, Gaussian, LowRank, RealParts
 
 _PREFIXES = ("gaps.inputs", "gaps.clean")
 
@@ -27,13 +27,19 @@ class Filler:
 
     source: Gaussian | Callable[[], Gaussian]
     left_out: LeftOut | None
+    in_parts: bool = False
+    """Whether the model is of real and imaginary parts, as for a real-linear map."""
 
     @cached_property
     def model(self) -> Gaussian:
         return self.source if isinstance(self.source, Gaussian) else self.source()
 
+    @property
+    def _of_rows(self) -> Gaussian | RealParts:
+        return RealParts(self.model) if self.in_parts else self.model
+
     def __reduce__(self) -> tuple[Any, ...]:
-        return Filler, (self.model, self.left_out)  # The source holds the training statistics.
+        return Filler, (self.model, self.left_out, self.in_parts)  # Less the training statistics.
 
     def reading(self, samples: Samples) -> Samples:
         """Return the samples, filled as they are read."""
@@ -47,13 +53,13 @@ class Filler:
         rows = rows if self.left_out is None else self.left_out.cleared(rows)
         if not xp.any(gaps := xp.isnan(rows)) or xp.any(xp.isinf(rows)):
             return rows
-        filled = self.model.filled(arrays.to_numpy(rows), arrays.to_numpy(gaps))
+        filled = self._of_rows.filled(arrays.to_numpy(rows), arrays.to_numpy(gaps))
         dtype = result_type(rows, arrays.is_complex(filled))
         return xp.where(gaps, arrays.beside(filled, rows, dtype), xp.astype(rows, dtype))
 
     def imputed(self, samples: Samples) -> AnyArray:
         """Return the samples with their gaps filled. Entries that are left out stay as they are."""
-        dtype = result_type(samples.values, arrays.is_complex(self.model.mean))
+        dtype = result_type(samples.values, self.in_parts or arrays.is_complex(self.model.mean))
         return self._map(self._imputed, samples, samples.shape, dtype)
 
     def _imputed(self, rows: AnyArray, _out: Array | None) -> AnyArray:
@@ -84,10 +90,10 @@ class Filler:
         rows = arrays.to_numpy(given if self.left_out is None else self.left_out.cleared(given))
         gaps, variances = np.isnan(rows), np.zeros((len(rows), size))
         if gaps.any() and linear is None:
-            variances = self.model.variances(gaps) * self.model.surprise(rows, gaps)
+            variances = self._of_rows.variances(gaps) * self._of_rows.surprise(rows, gaps)
         elif gaps.any() and linear is not None:
-            through = self.model.variances_through(gaps, linear, size)
-            variances = through * self.model.surprise(rows, gaps)
+            through = self._of_rows.variances_through(gaps, linear, size)
+            variances = through * self._of_rows.surprise(rows, gaps)
         return arrays.beside(variances if linear else marked(variances, self.left_out), given)
 
     def _map(self, function: Any, samples: Samples, shape: arrays.Shape, dtype: Any) -> AnyArray:
@@ -125,18 +131,17 @@ class Filling(NamedTuple):
             form = Dense if f"{prefix}.precision" in tensors else LowRank
             names = {field.name: f"{prefix}.{field.name}" for field in fields(form)}
             parts = {name: tensors[key] for name, key in names.items() if key in tensors}
-            return Filler(form(**parts), space.left_out)
+            return Filler(form(**parts), space.left_out, len(parts["mean"]) > space.size)
 
         has_clean = f"{_PREFIXES[1]}.mean" in tensors
         clean = filler(_PREFIXES[1], spaces[1]) if has_clean else None
         return cls(filler(_PREFIXES[0], spaces[0]), clean, cells)
 
 
-def tensor_shapes(spaces: Sequence[Space]) -> dict[str, tuple[int | None, ...]]:
-    """Return the shape that each of `Filling.tensors` must have."""
+def tensor_shapes(sizes: Sequence[int]) -> dict[str, tuple[int | None, ...]]:
+    """Return the shape that each of `Filling.tensors` must have, given its model's size."""
     shapes: dict[str, tuple[int | None, ...]] = {}
-    for prefix, space in zip(_PREFIXES, spaces, strict=True):
-        size = space.size
+    for prefix, size in zip(_PREFIXES, sizes, strict=True):
         shapes |= {
             f"{prefix}.{name}": (size,) for name in ("mean", "scales", "inflation", "residual")
         }

@@ -18,23 +18,28 @@ from rankmap._moments.folds import Fold
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import POPULATION, Statistics
 
+_FEW_GAPS = 0.05
 
-def with_lost_variance(gathered: Gathered, lost: Array) -> Gathered:
+
+def with_lost_variance(gathered: Gathered, evidence: Evidence) -> Gathered:
     """Add the mean covariance of the errors in the gaps, once for each sample.
 
     Filled values follow the model exactly. Without this they would pass for evidence that the
     map has no error, and needs no ridge.
     """
-    root = _square_root(lost)
+    root = _square_root(evidence.lost)
 
     def added(statistics: Statistics, rows: Array = root) -> Statistics:
         rows = math.sqrt(statistics.count) * rows[:, : len(statistics.mean)]
         parts = [statistics.scatter, scatter.SquareRoot.of(rows, statistics.inputs)]
         return replace(statistics, scatter=scatter.add(parts))
 
-    backward = gathered.backward()
+    forward, backward = added(gathered.forward), gathered.backward()
+    # Kept rows lack this variance, so errors that are measured on them would be too small.
+    if evidence.shares.min() < 1 - _FEW_GAPS:
+        forward = forward.without_rows()
     return Gathered(
-        added(gathered.forward),
+        forward,
         backward and added(backward, np.roll(root, -gathered.forward.inputs, axis=1)),
         folds=tuple(Fold(added(train), added(test)) for train, test in gathered.folds),
         groups=gathered.groups,
@@ -68,8 +73,9 @@ def model_of_observations(posed: Posed) -> Gaussian:
     units = 1.0 if problem.input_scales is None else 1 / problem.input_scales
     rows = problem.rows.inputs * (units / math.sqrt(count))
     noise = np.broadcast_to(posed.ridge / count * units**2, rows.shape[1])
+    mean = posed.input_mean.astype(complex).view(float) if posed.is_real else posed.input_mean
     if rows.shape[1] <= max(ALWAYS_DENSE, len(rows)):
-        return covariance.exact(posed.input_mean, adjoint(rows) @ rows + np.diag(noise))
+        return covariance.exact(mean, adjoint(rows) @ rows + np.diag(noise))
     varies = column_squares(rows) > 0
     noise = noise + varies * posed.omitted / count / max(varies.sum(), 1)
-    return covariance.factored(posed.input_mean, rows, math.inf, noise)
+    return covariance.factored(mean, rows, math.inf, noise)

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -211,3 +212,31 @@ class LowRank(Gaussian):
         errors = squares(np.where(hidden, self.filled(rows, both) - rows, 0))
         measured, expected = ((each * weights).sum(1) for each in (errors, self.variances(both)))
         return np.maximum(measured * reciprocal(expected), 1)[:, None]
+
+
+class RealParts(NamedTuple):
+    """Complex rows, under a model of their real and imaginary parts in turn."""
+
+    model: Gaussian
+
+    def filled(self, rows: Array, gaps: Array) -> Array:
+        return _joined(self.model.filled(_split(rows), gaps.repeat(2, axis=1)))
+
+    def variances(self, gaps: Array) -> Array:
+        parts = self.model.variances(gaps.repeat(2, axis=1))
+        return parts[:, ::2] + parts[:, 1::2]
+
+    def surprise(self, rows: Array, gaps: Array) -> Array | float:
+        return self.model.surprise(_split(rows), gaps.repeat(2, axis=1))
+
+    def variances_through(self, gaps: Array, linear: Callable[[Array], Array], size: int) -> Array:
+        gaps = gaps.repeat(2, axis=1)
+        return self.model.variances_through(gaps, lambda rows: linear(_joined(rows)), size)
+
+
+def _split(rows: Array) -> Array:
+    return np.ascontiguousarray(rows, complex).view(float)
+
+
+def _joined(rows: Array) -> Array:
+    return np.ascontiguousarray(rows).view(complex)

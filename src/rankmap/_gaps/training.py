@@ -31,8 +31,8 @@ class Completion(NamedTuple):
     """How many values that fills."""
     evidence: Evidence | None = None
     """Moments from which to model the inputs, unless they are too wide for that."""
-    lost: Array | None = None
-    """The covariance that the filled samples lack, of inputs and targets together."""
+    lacks_variance: bool = False
+    """Whether the fit must add the ``lost`` part of that evidence, which then covers both sides."""
 
 
 def complete(batch: Batch) -> Completion:
@@ -67,7 +67,7 @@ def complete(batch: Batch) -> Completion:
     else:
         model, evidence = em.in_blocks(batch, evidence, census.variances, grid)
         batch = _on_reading(batch, model)
-    return Completion(batch, cells, evidence, evidence.lost)
+    return Completion(batch, cells, evidence, lacks_variance=True)
 
 
 def _census(batch: Batch, stride: int) -> Census:

@@ -94,7 +94,7 @@ class Fit:
         if "noise" not in problem.defaults:
             return Filling(samples, None, self.filled)
         observed = partial(model_of_observations, cast(Diagnostics, solution.diagnostics).posed)
-        inputs = Filler(observed, self.settings.inputs.left_out)
+        inputs = Filler(observed, self.settings.inputs.left_out, solution.is_real)
         return Filling(inputs, samples if problem.observed else None, self.filled)
 
     @property
@@ -182,10 +182,11 @@ def fit(
             raise GapError(f"{str(error).split('. Remove ')[0]}. {_NO_STREAM}") from None
         if parameters.get("missing") != "fill":
             raise
-    batch, cells, evidence, lost = complete(batch)
+    batch, cells, evidence, lacks_variance = complete(batch)
     filled = fit_to(batch)
-    gathered = filled.gathered if lost is None else with_lost_variance(filled.gathered, lost)
-    return replace(filled, gathered=gathered, filled=cells, evidence=evidence)
+    if evidence and lacks_variance:
+        filled = replace(filled, gathered=with_lost_variance(filled.gathered, evidence))
+    return replace(filled, filled=cells, evidence=evidence)
 
 
 def _batch(kind: Kind, X: Any, y: Any, weights: Any, earlier: Statistics | None) -> Batch:

@@ -142,7 +142,8 @@ def parse_model(
         )
         if "filled" in header:
             spaces = metadata.inputs, metadata.samples
-            container.require_sound(path, arrays, tensor_shapes(spaces))
+            sizes = spaces[0].size * (1 + solution.is_real), spaces[1].size
+            container.require_sound(path, arrays, tensor_shapes(sizes))
             filling = Filling.of_tensors(arrays, spaces, header["filled"])
             metadata = replace(metadata, filling=filling)
         p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size

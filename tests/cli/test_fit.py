@@ -58,6 +58,9 @@ def test_every_estimator_parameter_has_an_option_with_its_default(kind):
             "--operator blur:sigma=2,size=3 --noise 0.1",
             {"operator": rankmap.operators.GaussianBlur((6,), 2, 3), "noise": 0.1},
         ),
+        ("denoiser", "--noise poisson:gain=2,sigma=3", {"noise": rankmap.PoissonNoise(2, 3)}),
+        ("regression", "y.npy --alpha 9 --scale yes", {"alpha": 9, "scale": True}),
+        ("regression", "y.npy --scale no", {"scale": False}),
         ("regression", "y.npy --rank auto --cv 3", {"rank": "auto", "cv": 3}),
         ("regression", "y.npy --cv 3 --time-series", {"cv": TimeSeriesSplit(3)}),
         (

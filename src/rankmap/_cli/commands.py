@@ -150,6 +150,9 @@ def regression(
     output: o.ModelOutput,
     rank: o.RankOrAuto = None,
     alpha: o.Alpha = "auto",
+    scale: Annotated[
+        o.Switch, Parameter(help="Whether the penalty takes each input in units of its own spread.")
+    ] = "auto",
     affine: o.Affine = True,
     cv: Annotated[
         Setting | None,
@@ -166,18 +169,8 @@ def regression(
 ) -> None:
     """Learn from pairs: map inputs to targets."""
     folds = {"cv": cv, "groups": groups, "time_series": time_series}
-    _fit(
-        "regression",
-        inputs,
-        targets,
-        output,
-        reading,
-        rank=rank,
-        alpha=alpha,
-        affine=affine,
-        missing=missing,
-        **folds,
-    )
+    shared = {"rank": rank, "alpha": alpha, "affine": affine, "missing": missing}
+    _fit("regression", inputs, targets, output, reading, scale=o.ANSWERS[scale], **shared, **folds)
 
 
 @fit.command(sort_key=5)

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 import scipy
-from sklearn.datasets import load_diabetes, load_wine
+from sklearn.datasets import load_diabetes, load_sample_image, load_wine
+from sklearn.feature_extraction.image import extract_patches_2d
 
 import rankmap
 from rankmap.tomography import random_phantoms
@@ -30,9 +31,10 @@ def test_sharp_edges_do_not_pass_for_noise(count, side, level, rng):
 
 @pytest.mark.parametrize("count", [30, 300])
 def test_xrays(count, xrays, rng):
-    model, ratio, _ = tried(xrays[0][-count - 100 :], count, 0.05, rng)
+    model, ratio, covered = tried(xrays[0][-count - 100 :], count, 0.05, rng)
     assert model.noise_ == pytest.approx(0.05, rel=0.1)
     assert ratio < 0.7
+    assert covered > 0.9
 
 
 def test_spectra(tablet_file, rng):
@@ -46,5 +48,16 @@ def test_spectra(tablet_file, rng):
 @pytest.mark.parametrize("count", [25, 140])
 def test_a_table_whose_spectrum_has_no_floor_is_not_harmed(load, count, rng):
     table = rng.permutation(scipy.stats.zscore(load().data))
-    _, ratio, _ = tried(table, count, 0.15, rng)
+    _, ratio, covered = tried(table, count, 0.15, rng)
     assert ratio < 1.02
+    assert covered > 0.9
+
+
+@pytest.mark.parametrize("count", [30, 150])
+def test_texture_and_loud_samples_do_not_pass_for_noise(count, rng):
+    photograph = load_sample_image("china.jpg").mean(axis=2)
+    patches = extract_patches_2d(photograph, (12, 12), max_patches=count + 300, random_state=3)
+    model, ratio, covered = tried(patches, count, 3.0, rng)
+    assert model.noise_ == pytest.approx(3, rel=0.2)
+    assert ratio < 1.01
+    assert covered > 0.9

@@ -266,11 +266,11 @@ def test_xrays_with_a_hole_each(xrays, rng):
 def test_lost_frequencies_of_a_real_signal(rng, tmp_path):
     clean, fourier = factors(rng, 50, 12), np.fft.fft(np.eye(12))[:9]
     observed, works = clean[:4] @ fourier.T + normal(rng, 4, 9, complex_=True), np.arange(9) % 4 > 0
-    settings = {"noise": 0.5, "shrinkage": 0.2}
-    estimator("inverse", operator=fourier, **settings).fit(clean).save(tmp_path / "model")
+    moments = rankmap.Moments(clean.mean(axis=0), np.cov(clean.T))
+    estimator("inverse", operator=fourier).fit(moments).save(tmp_path / "model")
     model, holed = rankmap.load(tmp_path / "model"), np.where(works, observed, np.nan)
-    refit = rankmap.InverseMap(operator=fourier[works], **settings).fit(clean)
+    refit = rankmap.InverseMap(operator=fourier[works], noise=0.2).fit(moments)
     restored, bars = model.predict(holed, return_std=True)
     assert_close(restored, refit.predict(observed[:, works]))
-    assert_close(bars, refit.predict(observed[:, works], return_std=True)[1], 0.15)
+    assert_close(bars, refit.predict(observed[:, works], return_std=True)[1])
     assert np.array_equal(model.impute(holed, return_std=True)[1] > 0, np.isnan(holed))

@@ -215,6 +215,11 @@ def test_a_decimal_mark_that_first_shows_far_down(table, last, row):
     assert_array_equal(values, np.array([[1, 2]] * 300 + [row], float), strict=True)
 
 
+def test_a_late_hexadecimal_cell_is_no_number(table):
+    with pytest.raises(ValueError, match="row 302, column 'b' holds '0x1F'"):
+        table("a,b\n" + "1,2\n" * 300 + "3,0x1F")
+
+
 @pytest.mark.parametrize("cell", ["#DIV/0!", "#NAME?"])
 def test_a_bad_first_cell_does_not_make_a_header_or_a_comment(table, cell):
     with pytest.raises(ValueError, match="row 1, column 1"):

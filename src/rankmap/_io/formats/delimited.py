@@ -170,7 +170,7 @@ def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, 
         is_missing(cells).reshape(width, -1),
     )
     typed = {*np.flatnonzero((is_plain | is_gap).all(axis=1) & is_plain.any(axis=1))} - labels
-    number = pa.float64() if mark else pa.int64()
+    number, point = pa.float64(), mark or MARKS["none"]  # A mark that shows late ends this route.
     types = {str(j): number if j in typed else pa.string() for j in range(width)}
     end, start = text[-min(text.size, 1000) :].to_pybytes(), int(top.rows[0])
     block_size = min(2**30, max(2**20, 2**12 * width))
@@ -181,7 +181,7 @@ def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, 
             delimiter=options.sep, newlines_in_values=True, ignore_empty_lines=False
         ),
         arrow_csv.ConvertOptions(
-            column_types=types, null_values=MISSING[options.sep == " " :], decimal_point=mark or "."
+            column_types=types, null_values=MISSING[options.sep == " " :], decimal_point=point
         ),
     )
     columns = [c if c.type == number else stripped(c) for c in parsed.columns]

@@ -61,3 +61,10 @@ def test_texture_and_loud_samples_do_not_pass_for_noise(count, rng):
     assert model.noise_ == pytest.approx(3, rel=0.2)
     assert ratio < 1.01
     assert covered > 0.9
+
+
+def test_columns_that_vary_on_their_own_are_no_white_noise(rng):
+    table = rng.standard_normal((140, 400)) * rng.uniform(0.3, 3, 400)
+    _, ratio, covered = tried(table, 40, 0.1, rng)
+    assert ratio < 1.02
+    assert covered > 0.9

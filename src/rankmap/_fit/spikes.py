@@ -66,7 +66,8 @@ def split_noise(
         if examples is None
         else noise_floor.flattest_tiles(examples.reshape(-1, *shape)),
     )
-    if not (bulk.is_floor or len(shape) > 1 or _is_smooth(basis.power)):
+    has_floor = bulk.is_floor and bulk.variance < 2 * variance  # Or the bulk is not white.
+    if not (has_floor or len(shape) > 1 or _is_smooth(basis.power)):
         # A table whose noise may be anything up to the bound: only leaving it alone is safe.
         identity = basis.appended(rows, basis.power / freedom, modes) if smooth else (rows, 0.0)
         return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance)
@@ -76,7 +77,7 @@ def split_noise(
         return Denoised(ShrunkCovariance(clean), math.sqrt(variance), bound - variance)
 
     trust, surprise = 1.0, 0.0
-    if examples is not None and len(examples) > max(freedom, 2 * _FOLDS - 1):
+    if examples is not None and len(examples) >= max(freedom / 2, 2 * _FOLDS):
         held = Basis.of(examples, grid, varying, size).coefficients
         trust, surprise = _cross_validated(held, grid, variance)
     spikes_ = math.sqrt(trust) * _factors(basis.coefficients, freedom, grid, variance)

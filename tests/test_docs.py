@@ -7,6 +7,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 
 import rankmap
@@ -35,12 +36,18 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
 
 def write_the_files_that_commands_name(rng):
     images = (100 * rankmap.tomography.random_phantoms(60, (12, 12), seed=0)).clip(0, 255)
-    for folder in ("train", "test", "scans", "blurred", "held-out"):
+    for folder in ("train", "test", "scans", "blurred", "held-out", "noisy", "clean"):
         Path(folder).mkdir()
-        for index, image in enumerate(images):
+        blur = rankmap.operators.GaussianBlur(sigma=float(folder == "blurred"))
+        for index, image in enumerate(blur.apply(images)):
             Image.fromarray(image.astype(np.uint8)).save(f"{folder}/{index}.png")
     for name in ("test", "observed", "truth", "network"):
         np.save(name, images + rng.normal(size=images.shape))
+    Path("stacks").mkdir()
+    tifffile.imwrite("stacks/0.tif", images[:12], photometric="minisblack")
+    tifffile.imwrite("psf.tif", np.ones((3, 3), np.uint8))
+    tifffile.imwrite("slide.tif", images[0].astype(np.uint8))
+    Path("survey.csv").write_text("species,bill,mass\n" + "a,1.5,3\nb,2.5,\nb,2,5\na,1,2\n" * 5)
     for day in ("monday", "tuesday"):
         with h5py.File(f"{day}.h5", "w") as file:
             file["images"] = images

@@ -81,8 +81,8 @@ def _photographs(rng: np.random.Generator) -> Outcome:
     train, test = demo_photographs.photographs()
     blur, noise = GaussianBlur(sigma=1.0, size=5), 255 * _BLUR_NOISE
     start = time.perf_counter()
-    # The defaults would search for a patch and add stages, for a little more gain.
-    model = fit_local(train, operator=blur, noise=noise, patch=4, stages=2)
+    # Further stages would take longer, and gain little here.
+    model = fit_local(train, operator=blur, noise=noise, stages=2)
     fitting_time = time.perf_counter() - start
     observed, truth = model.simulate(test, seed=rng)
     start = time.perf_counter()

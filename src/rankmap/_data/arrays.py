@@ -136,6 +136,13 @@ def squares(values: AnyArray) -> AnyArray:
     return namespace(values).abs(values) ** 2 if is_complex(values) else values * values
 
 
+def weighted_squares(weights: Array, rows: Array) -> Array:
+    """Return ``weights @ squares(rows)``, with no copy of the rows."""
+    if is_complex(rows):
+        return weighted_squares(weights, rows.real) + weighted_squares(weights, rows.imag)
+    return np.einsum("i,ij,ij->j", weights, rows, rows)
+
+
 def column_squares(rows: AnyArray) -> AnyArray:
     """Return the squared norm of each column."""
     if not isinstance(rows, np.ndarray):

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from rankmap._data.arrays import Array, column_squares, squares
+from rankmap._data.arrays import Array, column_squares, squares, weighted_squares
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
 from rankmap._fit.left_out import PosedSignal
@@ -92,7 +92,7 @@ class Diagnostics:
             return self.full_rank_variance
         _, drops, decoder = self.posed.risk_by_rank
         lost = np.maximum(drops[self.rank :], 0) / self.posed.statistics.count
-        return self.full_rank_variance + lost @ squares(decoder[self.rank :].dense())
+        return self.full_rank_variance + weighted_squares(lost, decoder[self.rank :].dense())
 
     @cached_property
     def novelty(self) -> Novelty:
@@ -202,7 +202,7 @@ class SignalDiagnostics(Diagnostics):
     @cached_property
     def _modelled(self) -> Array:
         spectrum = self.posed.least_squares.spectrum
-        discarded = spectrum.filters(self.posed.ridge)[1] @ squares(spectrum.coordinates)
+        discarded = weighted_squares(spectrum.filters(self.posed.ridge)[1], spectrum.coordinates)
         return (spectrum.residual_squares + discarded) / self.posed.statistics.count
 
     def _evened(self, held_out: Array) -> Array:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankmap._data.arrays import Array, adjoint, column_squares, squares
+from rankmap._data.arrays import Array, adjoint, column_squares, weighted_squares
 from rankmap._fit.factorise import Factorisation, factorise
 from rankmap._fit.posed import Posed
 from rankmap._linalg import lapack
@@ -24,6 +24,7 @@ from rankmap._maps.inversion import inverse_scales
 from rankmap._moments.statistics import Statistics
 
 _MOST_ROWS = 512
+_BLOCK = 32
 
 
 class HeldOut(NamedTuple):
@@ -98,7 +99,9 @@ class PosedSignal(Posed):
         found = factorise(self.least_squares, self.ridge, None, searched=True)
         # The filter acts on the whole input, so the product takes back what it does in the span.
         turned, weights = self.least_squares.spectrum.factors(self.ridge)
-        weights -= self.passthrough(self.least_squares.in_units(adjoint(turned)))
+        for start in range(0, len(weights), _BLOCK):
+            part = slice(start, start + _BLOCK)
+            weights[part] -= self.passthrough(self.least_squares.in_units(adjoint(turned[:, part])))
         found = found._replace(squares=None, product=[turned, weights], filter=self.passthrough)
         return self.per_sample(found)
 
@@ -174,7 +177,7 @@ class PosedSignal(Posed):
         """The squared error that the noise causes in each output, at full rank."""
         spectrum, targets = self.least_squares.spectrum, self.least_squares.rows.targets
         kept, discarded = spectrum.filters(self.ridge)
-        found = (kept * discarded) @ squares(spectrum.coordinates)
+        found = weighted_squares(kept * discarded, spectrum.coordinates)
         if self.noise_rows:
             part = slice(len(targets) - self.noise_rows, None)
             found += column_squares((spectrum.svd.left[part] * kept) @ spectrum.coordinates)

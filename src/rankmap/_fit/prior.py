@@ -104,7 +104,7 @@ class Basis:
         modes, omitted = order[:budget], order[budget:]
         height = len(rows) + len(modes)
         require_memory(
-            rows.itemsize * height * (4 * size + 8 * min(height, size)),
+            rows.itemsize * height * 8 * (size + min(height, size)),  # With what saving it takes.
             f"a fit with {len(modes)} modes of the smooth prior",
             "Ask for a lower rank, or set shrinkage=0.",
         )

@@ -25,7 +25,7 @@ from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
 
 _SHARED = {"rank": None, "affine": True}
-_FEW_MODES = 512
+_FEW_MODES = 384
 _LIKE_A_FILTER = 0.9
 """An operator is nearly a filter if it keeps this share of a cosine mode's image in that mode."""
 _SMALL_SQUARE = 1024

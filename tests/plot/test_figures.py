@@ -105,18 +105,20 @@ def test_modes_are_the_principal_components(images):
 
 def test_error_bars_of_pictures(denoiser, images):
     figure = plot.error_bars(denoiser, images, count=1)
-    np.testing.assert_allclose(pictures(figure)[2], 2 * denoiser.map_.std)
+    _, bars = denoiser.predict(denoiser.map_.simulate(images[:1], seed=SEED)[0], return_std=True)
+    np.testing.assert_allclose(pictures(figure)[2], 2 * bars[0])
 
 
 @pytest.mark.parametrize(("unit", "parts"), [(1, 1), (1 + 1j, 2)])
 def test_error_bars_of_signals(unit, parts, images):
     signals = unit * images.reshape(80, -1)
     model = rankmap.Denoiser(noise=0.5).fit(signals)
-    figure = plot.error_bars(model, signals, count=1)
-    bands = figure.axes[1].collections
+    inputs = signals[:2] * [[1], [9]]
+    figure = plot.error_bars(model, inputs, signals[:2])
+    bands = figure.axes[3].collections
     assert len(bands) == parts
     top = bands[0].get_paths()[0].vertices[:, 1].max()
-    assert top == pytest.approx(2 * model.map_.std.max() / parts**0.5)
+    assert top == pytest.approx(2 * model.predict(inputs, return_std=True)[1][1].max() / parts**0.5)
     render(figure)
 
 

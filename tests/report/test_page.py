@@ -29,7 +29,12 @@ def pairs(rng):
 
 @pytest.mark.parametrize(
     ("inputs", "targets", "unit", "count"),
-    [((5, 5), (), 1, 9), ((7,), (5, 5, 3), 1e-15, 1), ((20, 2), (3, 6), 1e15j, 2)],
+    [
+        ((5, 5), (), 1, 9),
+        ((7,), (5, 5, 3), 1e-15, 1),
+        ((20, 2), (3, 6), 1e15j, 2),
+        ((5, 5), (5, 5), 1e100, 5),
+    ],
 )
 def test_any_shapes_and_units(inputs, targets, unit, count, page, rng):
     X, y = (unit * rng.standard_normal((30, *shape)) for shape in (inputs, targets))

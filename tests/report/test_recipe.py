@@ -43,6 +43,8 @@ FITS = {
         {},
     ),
     "weights": (rankmap.Autoencoder(rank=2), {"sample_weight": RNG.uniform(0, 3, 60)}, {}),
+    "photons": (rankmap.Denoiser(noise=rankmap.PoissonNoise(0.1, 0.2)), {}, {}),
+    "scaled": (rankmap.ReducedRankRegression(alpha=30, scale=True), {"y": Y}, {}),
     "own folds": (rankmap.ReducedRankRegression(cv=FOLDS), {"y": Y}, {"cv": FOLDS}),
     "operator": (rankmap.OperatorSVD(rank=3), {"y": Y}, {}),
 }

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from numpy.testing import assert_allclose
 from scipy.stats import ttest_rel
 from skimage.metrics import peak_signal_noise_ratio
 
 import rankmap
+from rankmap import plot
 from rankmap._report import verdict, write_report
 from rankmap._report.trial import run_trials
-from rankmap.operators import GaussianBlur, Radon
+from rankmap.operators import Fourier, GaussianBlur, Radon
 from rankmap.plot._pairs import SEED, Pairs
 
 
@@ -47,10 +49,10 @@ def test_scores_and_baselines(deblur, images):
     trivial = [rms(observed - truth), rms(images[:200].mean(axis=0) - truth)]
     assert [score.rms for score in finding.baselines[-2:]] == pytest.approx(trivial)
     assert trial.coverage == np.mean(abs(restored - truth) <= 2 * deblur.predict(observed, True)[1])
-    np.testing.assert_allclose(trial.column_deviations, truth.std(axis=0).ravel())
+    assert_allclose(trial.column_deviations, truth.std(axis=0).ravel())
 
     evaluation = deblur.evaluate(observed, truth)
-    np.testing.assert_allclose(trial.rms_by_rank**2 * 36, evaluation.errors)
+    assert_allclose(trial.rms_by_rank**2 * 36, evaluation.errors)
     assert finding.smallest_rank == evaluation.smallest_rank() < deblur.rank_
 
 
@@ -212,3 +214,39 @@ def test_the_singular_values_that_are_trusted_are_right(rng, tmp_path):
     assert abs(errors[:count]).max() < 0.05 < errors[-1]
     assert "the smallest err high" in text
     assert trusted(matrix, train, test, tmp_path)[0] == 15
+
+
+def test_a_pass_through_counts_in_the_maps_error_and_in_no_rank(rng, tmp_path):
+    X = rng.standard_normal((30, 20, 20))
+    y = X + 0.1 * rng.standard_normal(X.shape)
+    model = rankmap.ReducedRankRegression().fit(X[:20], y[:20])
+    X, y = X[20:], y[20:]
+    (trial,), (finding,) = judge(model, X, y)
+    part = rms(model.inverse_transform(model.transform(X)) - y)
+    assert finding.score.rms == pytest.approx(rms(model.predict(X) - y))
+    assert finding.score.rms < part / 2
+    assert trial.low_rank_rms[-1] == pytest.approx(part)
+    assert f"its RMS error is {part:.4g}." in finding.remarks[0]
+    write_report(tmp_path / "page.html", model, X, y)
+    assert f'"rms-shown">{finding.score.rms:.4g}<' in (tmp_path / "page.html").read_text("utf-8")
+    levels = {line.get_label(): line.get_ydata()[0] for line in plot.error_curve(model, X, y).lines}
+    assert levels["with the rest passed through"] == pytest.approx(finding.score.rms)
+
+
+@pytest.mark.parametrize("problem", ["complex observations", "photons"])
+def test_other_kinds_of_observation(problem, images):
+    images = 30 + images[:1200]
+    if problem == "photons":
+        model = rankmap.Denoiser(noise=rankmap.PoissonNoise(0.2), rank=8).fit(images[:200])
+    else:
+        fourier = Fourier((6, 6), np.arange(36).reshape(6, 6) % 5 < 2)
+        model = rankmap.InverseMap(operator=fourier, noise=0.5).fit(images[:200])
+    (trial,), (finding,) = judge(model, images)
+    observed, truth = model.map_.simulate(images, seed=1)
+    (again,), _ = judge(model, observed, truth)
+    for rank in (2, model.rank_):
+        errors = model.with_rank(rank).predict(observed) - truth
+        assert again.rms_by_rank[rank] == pytest.approx(rms(errors))
+    # The exact average over the noise agrees with one draw of it.
+    assert_allclose(np.sqrt(model.evaluate(images).errors / 36), trial.rms_by_rank, rtol=0.02)
+    assert 0.92 < finding.coverage < 0.98

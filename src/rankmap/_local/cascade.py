@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import lcm
 from typing import NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
-from rankmap._local.estimates import Deconvolution, FirstEstimate, Interpolation
+from rankmap._local.deconvolution import Deconvolution
+from rankmap._local.estimates import FirstEstimate, Interpolation
 from rankmap._local.stage import Stage
 
 
@@ -45,37 +46,42 @@ class Cascade:
     outputs: Units
     start: FirstEstimate
     stages: tuple[Stage, ...]
-    variances: Array
-    """The squared error to expect at each place of each of the last stage's experts."""
+    deviations: Array = field(default_factory=lambda: np.ones((1, 1), np.float32))
+    """The RMS error at each place of each of the last stage's experts."""
+    calibration: Array = field(default_factory=lambda: np.ones((2, 1)))
+    """Some averages of those, and under each the factor that makes it an error bar."""
 
     def refine(
-        self, observed: Array, with_variance: bool = False
+        self, observed: Array, with_spread: bool = False
     ) -> tuple[Array, Array, Array | None]:
-        """Return the first estimate, the last one, and its variance, all in working units."""
+        """Return the first estimate, the last one, and the average of its experts' deviations."""
         first = estimate = self.start(observed)
-        variance = np.full_like(first, self.variances.mean()) if with_variance else None
+        spread = np.full_like(first, self.deviations.mean()) if with_spread else None
         for stage in self.stages:
             others = side_inputs(self.start, observed, first, estimate)
-            is_needed = with_variance and stage is self.stages[-1]
-            estimate, variance = stage(estimate, others, self.variances if is_needed else None)
-        return first, estimate, variance
+            is_needed = with_spread and stage is self.stages[-1]
+            estimate, spread = stage(estimate, others, self.deviations if is_needed else None)
+        return first, estimate, spread
 
     def __call__(self, observed: Array, dtype: np.dtype, with_bars: bool) -> list[Array]:
         """Return the restored batch and, if asked, its error bars, from working units."""
-        _, estimate, variance = self.refine(observed, with_bars)
-        bars = [] if variance is None else [np.sqrt(variance) * self.outputs.scale.astype(dtype)]
-        return [self.outputs.to_given(estimate, dtype), *bars]
+        _, estimate, spread = self.refine(observed, with_bars)
+        results = [self.outputs.to_given(estimate, dtype)]
+        if spread is not None:
+            spread *= np.interp(spread, *self.calibration)
+            results.append(spread * self.outputs.scale.astype(dtype))
+        return results
 
     @property
     def tiling(self) -> Tiling | None:
         """How a sample may be cut into tiles, or None if every value depends on all of it."""
         if not isinstance(self.start, Interpolation | Deconvolution):
             return None
-        factors, grids = self.start.factors, [stage.grid for stage in self.stages]
+        factors, stages = self.start.factors, self.stages
         periods, halos = [], []
-        for axis, reach in enumerate(self.start.reach(len(grids))):
-            period = lcm(factors[axis], *(grid.stride[axis] for grid in grids))
-            reach += sum(grid.patch[axis] - 1 for grid in grids)
+        for axis, reach in enumerate(self.start.reach(len(stages))):
+            period = lcm(factors[axis], *(s.zoom[axis] * s.grid.stride[axis] for s in stages))
+            reach += sum(stage.reach(axis) for stage in stages)
             periods.append(period // factors[axis])
             halos.append(-(-reach // period) * periods[-1])
         return Tiling(factors, tuple(periods), tuple(halos), self.start.periodic)

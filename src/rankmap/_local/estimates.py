@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._local.spectra import conjugate_gradients
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
@@ -65,11 +66,11 @@ class Interpolation(FirstEstimate):
 
     def _enlarge(self, batch: Array, axis: int, factor: int) -> Array:
         length, before = batch.shape[axis], (slice(None),) * axis
-        padded = batch.take(np.arange(-2, length + 2).clip(0, length - 1), axis)
+        padded = batch.take(np.pad(np.arange(length), 3, "symmetric"), axis)
         result = np.empty((*batch.shape[:axis], length * factor, *batch.shape[axis + 1 :]), "f")
         for phase in range(factor):
             place = (phase - self.centred * (factor - 1) / 2) / factor
-            weights = ((tap, _keys(tap - 2 - place)) for tap in range(5))
+            weights = ((tap, _keys(tap - 3 - place)) for tap in range(7))
             result[*before, phase::factor] = sum(
                 weight * padded[*before, tap : tap + length] for tap, weight in weights if weight
             )
@@ -77,52 +78,17 @@ class Interpolation(FirstEstimate):
 
     def reach(self, stages: int) -> Shape:
         """Return how far, in outputs, this and its data steps look along each axis."""
-        return tuple(2 * factor * (factor > 1) for factor in self.factors)
+        return tuple(3 * factor * (factor > 1) for factor in self.factors)
 
 
 def _keys(distance: float) -> float:
-    """Return the weight of Keys' cubic convolution kernel."""
+    """Return the weight of Keys' cubic convolution kernel of fourth order."""
     t = abs(distance)
-    return (1.5 * t - 2.5) * t * t + 1 if t < 1 else -0.5 * (t - 1) * max(2 - t, 0) ** 2
-
-
-@dataclass(frozen=True, eq=False)
-class Deconvolution(FirstEstimate):
-    """The Wiener filter, with the step ``(FᵀF + λ)⁻¹ Fᵀ (y − F x)``, both as short convolutions."""
-
-    kind, name = "deconvolution", "Wiener filter"
-    wiener: Array
-    kernel: Array
-    step: Array
-    mode: str
-
-    def __post_init__(self) -> None:
-        from rankmap.operators import Convolution  # Only now, since this imports SciPy.
-
-        # Nothing is known of the residual past the border.
-        modes = self.mode, self.mode, "wrap" if self.periodic else "constant"
-        kernels = self.wiener, self.kernel, self.step
-        filters = [Convolution(None, k, mode) for k, mode in zip(kernels, modes, strict=True)]  # type: ignore[arg-type]
-        vars(self)["_filters"] = filters
-
-    @property
-    def periodic(self) -> bool:  # type: ignore[override]
-        return self.mode == "wrap"
-
-    @property
-    def factors(self) -> Shape:
-        return (1,) * self.wiener.ndim
-
-    def __call__(self, observed: Array) -> Array:
-        return observe(vars(self)["_filters"][0], observed)
-
-    def data_step(self, observed: Array, estimate: Array) -> list[Array]:
-        _, blur, step = vars(self)["_filters"]
-        return [observe(step, observed - observe(blur, estimate))]
-
-    def reach(self, stages: int) -> Shape:
-        shapes = zip(self.wiener.shape, self.kernel.shape, self.step.shape, strict=True)
-        return tuple(first // 2 + stages * (blur // 2 + step // 2) for first, blur, step in shapes)
+    if t < 1:
+        return (t - 1) * (4 * t * t - 3 * t - 3) / 3
+    if t < 2:
+        return (t - 1) * (t - 2) * (15 - 7 * t) / 12
+    return (t - 2) * max(3 - t, 0) ** 2 / 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,16 +138,4 @@ class RegularisedInverse(WholeSample):
         return result
 
     def __call__(self, observed: Array) -> Array:
-        def dots(first: Array, second: Array) -> Array:
-            return (first * second).sum(axis=tuple(range(1, first.ndim)), keepdims=True) + 1e-30
-
-        residual = self._back(observed)
-        estimate, direction, size = np.zeros_like(residual), residual, dots(residual, residual)
-        for _ in range(GRADIENT_STEPS):
-            turned = self._normal(direction)
-            length = size / dots(direction, turned)
-            estimate += length * direction
-            residual = residual - length * turned
-            previous, size = size, dots(residual, residual)
-            direction = residual + size / previous * direction
-        return estimate
+        return conjugate_gradients(self._normal, self._back(observed), GRADIENT_STEPS)

@@ -1,4 +1,4 @@
-"""Each expert's moments in each fold, and the ridge regressions that they give."""
+"""Each expert's moments, and the ridge regressions that they give."""
 
 from __future__ import annotations
 
@@ -12,16 +12,12 @@ from rankmap._data.arrays import Array
 from rankmap._data.threads import Advance, over_ranges, serial_blas
 from rankmap._fit.factorise import ridge_regression
 from rankmap._local.patches import Patches
-from rankmap._local.routing import groups
+from rankmap._local.routing import BLOCK, groups
 from rankmap._local.stage import Experts
 from rankmap._moments.scatter import Gram
 
 RIDGE = 2e-6
 """As a share of the inputs' squares: just above the rounding of sums in single precision."""
-SHRINKAGES = (100.0, 400.0, 1600.0, 6400.0, 25600.0)
-"""How many patches' worth of its parent's moments a node may get."""
-_TRIED_NODES = 24
-_BLOCK = 1024
 
 
 class Layout(NamedTuple):
@@ -49,13 +45,13 @@ def add_moments(
     sums: Array, inputs: Patches, targets: Patches, labels: Array, layout: Layout
 ) -> None:
     """Add ``[Z, 1]ᵀ [Z, 1, T]`` to each expert's sums, with the estimate's mean taken out of Z."""
-    members, axes, size = list(groups(labels, len(sums))), layout.mean_axes(), layout.inputs
+    members, axes, size = list(groups(labels)), layout.mean_axes(), layout.inputs
 
     def add(some: range, _advance: Advance) -> None:
-        buffer = np.ones((_BLOCK, sums.shape[2]), np.float32)
+        buffer = np.ones((BLOCK, sums.shape[2]), np.float32)
         for expert, places in members[some.start : some.stop]:
-            for start in range(0, len(places), _BLOCK):
-                block = places[start : start + _BLOCK]
+            for start in range(0, len(places), BLOCK):
+                block = places[start : start + BLOCK]
                 rows, given = buffer[: len(block)], inputs[block]
                 np.subtract(given, np.dot(given @ axes.T, axes), out=rows[:, :size])
                 rows[:, size + 1 :] = targets[block]

@@ -11,31 +11,55 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rankmap._data.arrays import Array
 
-NOISE_MARGIN = 1.2
-"""How far an input's noise may lie outside that of every training sample."""
-_MOST_BLOCKS, _FEWEST_BLOCKS, _KNOTS = 400, 16, 8
+NOISE_MARGIN = 1.15
+"""How far a large input's noise may lie outside that of every training sample."""
+TEXTURE_MARGIN = 4.0
+"""Without noise the finest detail is texture, which differs far more between samples."""
+_MOST_BLOCKS, _FEWEST_BLOCKS, _GROUP, _KNOTS = 400, 8, 64, 8
 
 
 class UnlikeInputWarning(UserWarning):
     """An input of a local map has other noise, or another range, than the map was fitted for."""
 
 
-def _blocks(batch: Array) -> tuple[Array, Array]:
-    """Return the mean, and the power of the finest detail, of some blocks of each sample."""
-    lengths = batch.shape[1:-1]
-    long = [axis for axis, length in enumerate(lengths) if length >= 6]
-    side = {1: 64, 2: 10}.get(len(long), 6)
-    block = [min(length, side) if axis in long else 1 for axis, length in enumerate(lengths)]
-    apart = (prod(lengths) / prod(block) / _MOST_BLOCKS) ** (1 / len(lengths))
-    blocks = sliding_window_view(batch.real, block, tuple(range(1, len(block) + 1)))
-    blocks = blocks[:, *(slice(None, None, int(n * max(apart, 1))) for n in block)]
-    # With the blocks along the last axis, every step below runs over long rows.
-    detail = blocks = np.moveaxis(blocks, range(len(block) + 1), range(-len(block) - 1, 0)).copy()
-    for axis in long:
-        detail = np.diff(detail, 2, axis=axis + 1)
-    within = tuple(range(len(block) + 1))
-    means, powers = blocks.mean(axis=within), np.square(detail).mean(axis=within)
-    return means.reshape(len(batch), -1), powers.reshape(len(batch), -1) * bool(long)
+class _Blocks(NamedTuple):
+    """Small blocks of each sample. Every field has the shape (samples, blocks)."""
+
+    means: Array
+    powers: Array
+    """Of the finest detail, which is mostly noise."""
+    clipped: Array
+
+    @classmethod
+    def of(cls, batch: Array) -> _Blocks:
+        lengths = batch.shape[1:-1]
+        long = [axis for axis, length in enumerate(lengths) if length >= 6]
+        side = {1: 64, 2: 10}.get(len(long), 6)
+        block = [min(length, side) if axis in long else 1 for axis, length in enumerate(lengths)]
+        apart = max(prod(lengths) / prod(block) / _MOST_BLOCKS, 1) ** (1 / len(lengths))
+        windows = sliding_window_view(batch.real, block, tuple(range(1, len(block) + 1)))  # type: ignore[call-overload]
+        windows = windows[:, *(slice(None, None, int(n * apart)) for n in block)]
+        # With the blocks along the last axis, every step below runs over long rows.
+        within = tuple(range(len(block) + 1))
+        values = np.moveaxis(windows, within, range(-len(within), 0))
+        detail = values = values.reshape(
+            -1, *block, len(batch), prod(windows.shape[1 : len(within)])
+        )
+        for axis in long:
+            detail = np.diff(detail, 4 if block[axis] >= 8 else 2, axis=axis + 1)
+        ends = values.max(axis=within[1:]), -values.min(axis=within[1:])
+        clipped = np.any([end == end.max(axis=-1, keepdims=True) for end in ends], axis=(0, 1))
+        return cls(
+            values.mean(axis=within), np.square(detail).mean(axis=within) * bool(long), clipped
+        )
+
+
+def _quantiles(ratios: Array, share: float) -> tuple[Array, Array]:
+    """Return the root of a quantile of each row's nonzero entries, and a factor for its error."""
+    counts = np.count_nonzero(ratios, axis=1)
+    places = -1 - ((1 - share) * (counts - 1)).astype(int)
+    levels = np.sqrt(np.sort(ratios, axis=1)[np.arange(len(ratios)), places])
+    return np.where(counts < _FEWEST_BLOCKS, np.nan, levels), 1 + 0.8 / np.sqrt(counts + 1)
 
 
 class Likeness(NamedTuple):
@@ -43,64 +67,60 @@ class Likeness(NamedTuple):
 
     brightness: Array
     powers: Array
-    """The power of the finest detail in quiet blocks of each brightness, which is mostly noise."""
+    """That of the finest detail, in quiet blocks of each brightness."""
     levels: Array
-    """The least typical level of any sample, and the greatest quiet level. See `_levels`."""
+    """The least typical level of noise and nearly the greatest quiet one, or 0 for no bound."""
     span: Array
     """The darkest and the brightest block."""
 
     @classmethod
-    def of(cls, batches: Sequence[Array], noisy: bool) -> Likeness:
-        parts = list(map(_blocks, batches))
-        means, powers = (np.concatenate([part[side].ravel() for part in parts]) for side in (0, 1))
-        order = np.argsort(means[powers > 0])
-        bins = np.array_split(order, np.clip(len(order) // 100, 1, _KNOTS)) if len(order) else []
-        knots = [
-            (np.median(means[powers > 0][b]), np.quantile(powers[powers > 0][b], 0.25))
-            for b in bins
-        ]
-        span = np.array([means.min(), means.max()], float)
-        brightness, quiet_powers = np.array(knots or [(0.0, 1.0)], float).T
-        likeness = cls(brightness, quiet_powers, np.array([0.0, 1e30]), span)
-        quiet, typical = np.concatenate([likeness._levels(*part) for part in parts], axis=1)
-        if not (known := typical > 0).any():
-            return likeness
-        # Without noise, the finest detail is texture, which differs far more between samples.
-        low, high = (typical[known].min(), quiet.max()) if noisy else (0.0, 4 * typical.max())
-        return likeness._replace(levels=np.array([low, high], float))
+    def of(cls, batches: Sequence[Array], is_noisy: bool) -> Likeness:
+        parts = list(map(_Blocks.of, batches))
+        every = _Blocks(
+            *(np.concatenate([a.ravel() for a in side]) for side in zip(*parts, strict=True))
+        )
+        span, varying = np.array([every.means.min(), every.means.max()], float), every.powers > 0
+        if np.count_nonzero(varying) < _FEWEST_BLOCKS:
+            return cls(np.zeros(1), np.ones(1), np.zeros(2), span)
+        means, powers = every.means[varying], every.powers[varying]
+        bins = np.array_split(np.argsort(means), np.clip(len(means) // 100, 1, _KNOTS))
+        knots = np.array([(np.median(means[b]), np.quantile(powers[b], 0.25)) for b in bins], float)
+        likeness = cls(knots[:, 0], knots[:, 1], np.zeros(2), span)
+        # Samples with few blocks are judged several together.
+        size = min(max(_GROUP, parts[0].means.shape[1]), len(varying))
+        groups = _Blocks(*(side[: len(side) // size * size].reshape(-1, size) for side in every))
+        (quiet, _), (typical, _) = likeness._noise_levels(groups)
+        least = np.fmin.reduce(typical, initial=1.0)
+        most = np.quantile(np.fmax(quiet, 1.0), 0.97 if is_noisy else 1.0)
+        bounds = [least, most] if is_noisy else [0.0, TEXTURE_MARGIN * most]
+        return likeness._replace(levels=np.array(bounds, float))
 
-    def _levels(self, means: Array, powers: Array) -> Array:
+    def _noise_levels(self, blocks: _Blocks) -> list[tuple[Array, Array]]:
         """Return each sample's noise over the training inputs', in quiet and in typical blocks.
 
-        Texture raises the typical level, and clipping lowers the quiet one. Constant blocks,
-        such as padding, say nothing. With too few others, both levels are zero.
+        Texture cannot raise the first by much, and clipping cannot lower the second. Constant
+        blocks, such as padding, say nothing.
         """
-        ratios = np.sort(powers / np.interp(means, self.brightness, self.powers), axis=1)
-        varying = np.count_nonzero(ratios, axis=1)
-        places = -1 - (np.array([[0.9], [0.5]]) * (varying - 1)).astype(int)
-        return np.sqrt(ratios[np.arange(len(ratios)), places]) * (varying >= _FEWEST_BLOCKS)
+        ratios = blocks.powers / np.interp(blocks.means, self.brightness, self.powers)
+        return [_quantiles(ratios, 0.1), _quantiles(ratios * ~blocks.clipped, 0.5)]
 
     def difference(self, batch: Array) -> tuple[int, str] | None:
         """Return the first sample that is unlike the training inputs, and how it is."""
-        means, powers = _blocks(batch)
-        (darkest, brightest), (least, most) = self.span, self.levels
-        width, spread = (
-            brightest - darkest + most * (most < 1e30) * self.powers.max() ** 0.5,
-            np.ptp(means, axis=1),
-        )
-        quiet, typical = self._levels(means, powers)
-        outside = (means.min(axis=1) < darkest - width) | (means.max(axis=1) > brightest + width)
-        narrow = (
-            (spread > 0) & (spread < (brightest - darkest) / 200) & (typical > 0) & (least == 0)
-        )
-        noisier = quiet > NOISE_MARGIN * most
-        quieter = (typical > 0) & (typical < least / NOISE_MARGIN)
-        if not (unlike := outside | narrow | noisier | quieter).any():
+        blocks, (darkest, brightest), (least, most) = _Blocks.of(batch), self.span, self.levels
+        (quiet, quiet_error), (typical, typical_error) = self._noise_levels(blocks)
+        # In working units the targets have a spread of 1.
+        room, low, high = max(brightest - darkest, 4), blocks.means.min(1), blocks.means.max(1)
+        outside = (low < darkest - room) | (high > brightest + room)
+        noisier = (quiet > NOISE_MARGIN * quiet_error * most) & (most > 0)
+        quieter = NOISE_MARGIN * typical_error * typical < least
+        narrow = (typical > 0) & (high - low < (brightest - darkest) / 200) & (least == 0)
+        if not (unlike := outside | noisier | quieter | narrow).any():
             return None
         first = int(unlike.argmax())
         if outside[first]:
             return first, "values far outside the range of the training inputs"
         if narrow[first]:
             return first, "a far narrower range of values than the training inputs"
-        level = np.sqrt(quiet[first] * typical[first])
+        # These are the usual levels, since the powers are those of the lower quartile.
+        level = quiet[first] / 0.9 if noisier[first] else typical[first] / 1.1
         return first, f"about {level:.2g} times the noise of the training inputs"

@@ -13,9 +13,8 @@ import numpy as np
 
 from rankmap._data.arrays import Array, Shape
 
-WINDOW_WIDTH = 1 / 3.5
+WINDOW_WIDTH = 0.4
 """The standard deviation of the Gaussian under which patches are averaged, over their length."""
-OVERHANG = 4
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Grid:
         """Return the grid of a cascade's stage number ``turn``, shifted from the one before."""
         shifts = [turn + axis * (turn // step) for axis, step in enumerate(stride)]
         lead = (
-            min((n - 1) // OVERHANG + shift % step, n - 1)
+            min(_overhang(n) + shift % step, n - 1)
             for n, step, shift in zip(patch, stride, shifts, strict=True)
         )
         return cls(patch, stride, tuple(lead))
@@ -39,7 +38,7 @@ class Grid:
     def counts(self, lengths: Shape) -> Shape:
         """Return the number of patches along each axis of a sample."""
         return tuple(
-            max(0, -(-(lead + length + (n - 1) // OVERHANG - n) // step)) + 1
+            max(0, -(-(lead + length + _overhang(n) - n) // step)) + 1
             for length, n, step, lead in self._axes(lengths)
         )
 
@@ -50,15 +49,24 @@ class Grid:
         """Return the lengths that these numbers of patches cover."""
         return tuple((count - 1) * step + n for count, n, step, _ in self._axes(counts))
 
-    def pad(self, batch: Array) -> Array:
-        """Return the batch, mirrored past its borders as far as the patches reach."""
-        lengths = batch.shape[1:-1]
+    def pad(self, *batches: Array) -> Array:
+        """Return batches as the channels of one, mirrored as far as the patches reach."""
+        samples, *lengths, channels = batches[0].shape
+        extent = self.extent(self.counts(tuple(lengths)))
+        padded = np.empty((samples, *extent, channels * len(batches)), np.float32)
+        inner = [slice(lead, lead + n) for n, lead in zip(lengths, self.lead, strict=True)]
+        item = f"V{4 * channels}"
+        for view, batch in enumerate(batches):
+            values = np.ascontiguousarray(batch, np.float32)
+            padded.view(item)[:, *inner, view] = values.view(item)[..., 0]
         for axis, (length, covered, lead) in enumerate(
-            zip(lengths, self.extent(self.counts(lengths)), self.lead, strict=True), 1
+            zip(lengths, extent, self.lead, strict=True)
         ):
-            places = np.arange(-lead, covered - lead) % (2 * length)
-            batch = batch.take(np.minimum(places, 2 * length - 1 - places), axis)
-        return batch
+            outside = np.concatenate([np.arange(lead), np.arange(lead + length, covered)])
+            places, before = (outside - lead) % (2 * length), (slice(None),) * (axis + 1)
+            mirrored = lead + np.minimum(places, 2 * length - 1 - places)
+            padded[*before, outside] = padded[*before, mirrored]
+        return padded
 
     @property
     def window(self) -> Array:
@@ -76,6 +84,11 @@ class Grid:
         weights = [1 / total[part] for total, part in zip(totals, inner, strict=True)]
         weights[-1] = np.repeat(weights[-1][:, None], sums.shape[-1], axis=1)
         return sums[:, *inner] * reduce(np.multiply.outer, weights)
+
+
+def _overhang(length: int) -> int:
+    """Return how far patches reach past a border at least, so that several cover it."""
+    return (length - 1) // 4
 
 
 def _bell(length: int) -> Array:

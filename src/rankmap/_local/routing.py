@@ -1,14 +1,13 @@
 """The tree that sends each patch to its expert.
 
-The root splits by energy and by brightness. Each further level picks the likeliest of a few
-zero-mean Gaussians, in the patches' leading principal components.
+The root splits by energy, and by brightness if that helps. Each further level picks the likeliest
+of a few zero-mean Gaussians, in the patches' leading principal components.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from math import ceil, log
 from typing import NamedTuple
 
 import numpy as np
@@ -16,46 +15,72 @@ import numpy as np
 from rankmap._data.arrays import Array
 from rankmap._local.patches import Patches
 
-COMPONENTS = 32
-MOST_CHILDREN = 8
-ROUNDS = 6
-"""Of hard EM, for each node."""
-NODE_SAMPLES = 6000
-"""More patches than this do not improve a node's Gaussians."""
-_BLOCK = 1024
-"""This many patches stay in the cache between the steps of routing."""
+BLOCK = 1024
+"""This many patches stay in the cache from one step to the next."""
 
 
-def groups(labels: Array, count: int) -> Iterator[tuple[int, Array]]:
-    """Yield each label that occurs, with the places where it does."""
+def runs(labels: Array) -> tuple[Array, list[tuple[int, int, int]]]:
+    """Return the order that sorts the labels, and each label with where it starts and stops there.
+
+    No run crosses a multiple of `BLOCK`.
+    """
     order = np.argsort(labels, kind="stable")  # A radix sort, for 16-bit labels.
-    start = 0
-    for label, stop in enumerate(np.bincount(labels, minlength=count).cumsum().tolist()):
+    stops = np.sort(np.append(np.bincount(labels).cumsum(), np.arange(0, len(labels), BLOCK)))
+    stops = stops[np.append(True, stops[1:] > stops[:-1])]
+    firsts = labels[order[stops[:-1]]]
+    return order, list(zip(firsts.tolist(), stops[:-1].tolist(), stops[1:].tolist(), strict=True))
+
+
+def groups(labels: Array) -> Iterator[tuple[int, Array]]:
+    """Yield each label that occurs, with the places where it does."""
+    order, start = np.argsort(labels, kind="stable"), 0
+    for label, stop in enumerate(np.bincount(labels).cumsum().tolist()):
         if stop > start:
             yield label, order[start:stop]
         start = stop
 
 
-class Level(NamedTuple):
-    """Child c of node n costs ``‖whiteners[n, c] @ features‖² + offsets[n, c]``."""
+def energies(features: Array) -> Array:
+    return np.einsum("ij,ij->i", features, features)
 
-    whiteners: Array
+
+def cheapest(costs: Array) -> Array:
+    """Return ``costs.argmin(axis=0)``, which NumPy is slow at for a few long rows."""
+    least, choice = costs[0].copy(), np.zeros(costs.shape[1], np.uint16)
+    for index, row in enumerate(costs[1:], 1):
+        np.maximum(choice, (row < least) * np.uint16(index), out=choice)
+        np.minimum(least, row, out=least)
+    return choice
+
+
+class Level(NamedTuple):
+    """At node n, the children's costs are ``(features @ filters[n])² @ mixes[n] + offsets[n]``."""
+
+    filters: Array
+    mixes: Array
     offsets: Array
 
-    def choose(self, node: int, features: Array) -> Array:
-        """Return the cheapest child for each row of features."""
-        children, rank, size = self.whiteners[node].shape
-        whitened = self.whiteners[node].reshape(-1, size) @ features.T
-        whitened = whitened.reshape(children, rank, -1)
-        costs = np.einsum("crn,crn->cn", whitened, whitened)
-        costs += self.offsets[node, :, None]
-        return costs.argmin(axis=0)
+    def descend(self, features: Array, labels: Array) -> Array:
+        """Return the cheapest child of each patch's node."""
+        order, parts = runs(labels)
+        costs = np.empty((len(labels), self.offsets.shape[1]), np.float32)
+        for node, start, stop in parts:
+            if start % BLOCK == 0:
+                first, block = start, features.take(order[start : start + BLOCK], axis=0)
+            responses = block[start - first : stop - first].dot(self.filters[node])
+            responses *= responses
+            responses.dot(self.mixes[node], out=costs[start:stop])
+        totals = self.offsets.T.repeat(np.bincount(labels, minlength=len(self.offsets)), axis=1)
+        totals += costs.T
+        children = np.empty_like(labels)
+        children[order] = cheapest(totals)
+        return labels * len(totals) + children
 
 
 @dataclass(frozen=True, eq=False)
 class Router:
     basis: Array
-    """Its columns give a patch's features, and last its brightness."""
+    """Its columns give a patch's features."""
     energy_edges: Array
     brightness_edges: Array
     levels: tuple[Level, ...] = ()
@@ -76,109 +101,20 @@ class Router:
         labels = np.zeros(len(patches), np.uint16)
         if self.sizes[-1] == 1:
             return labels
-        features = np.empty((len(patches), self.basis.shape[1] - 1), np.float32)
-        axes, mean = np.ascontiguousarray(self.basis[:, :-1]), self.basis[:, -1].copy()
-        for start in range(0, len(patches), _BLOCK):
-            block = slice(start, start + _BLOCK)
+        features = np.empty((len(patches), self.basis.shape[1]), np.float32)
+        mean = np.full(len(self.basis), 1 / len(self.basis), np.float32)
+        for start in range(0, len(patches), BLOCK):
+            block = slice(start, start + BLOCK)
             rows = patches[block]
-            np.matmul(rows, axes, out=features[block])
+            np.matmul(rows, self.basis, out=features[block])
             if len(self.brightness_edges):
                 labels[block] = _bins(rows @ mean, self.brightness_edges)
         labels *= len(self.energy_edges) + 1
-        labels += _bins(_energies(features), self.energy_edges)
+        labels += _bins(energies(features), self.energy_edges)
         for level in self.levels:
-            labels = _descend(level, features, labels)
+            labels = level.descend(features, labels)
         return labels
-
-
-def _energies(features: Array) -> Array:
-    return np.einsum("ij,ij->i", features, features)
 
 
 def _bins(values: Array, edges: Array) -> Array:
     return (values > edges[:, None]).sum(axis=0, dtype=np.uint16)
-
-
-def _descend(level: Level, features: Array, labels: Array) -> Array:
-    nodes, children = level.offsets.shape
-    below = np.empty_like(labels)
-    for node, members in groups(labels, nodes):
-        for start in range(0, len(members), _BLOCK):
-            block = members[start : start + _BLOCK]
-            below[block] = level.choose(node, features.take(block, axis=0))
-    return labels * children + below
-
-
-class Branching(NamedTuple):
-    """How many ways a tree splits."""
-
-    brightness: int
-    energy: int
-    children: tuple[int, ...]
-
-
-def branching_for(experts: int, by_brightness: bool) -> Branching:
-    """Return a tree with at most this many leaves, and nearly as many."""
-    is_small = experts < 48
-    brightness = min(experts, 3 if is_small else 4) if by_brightness else 1
-    energy = min(experts // brightness, (4 if is_small else 8) // (1 + by_brightness))
-    left, children = experts // (brightness * energy), []
-    for remaining in range(ceil(log(left, MOST_CHILDREN) - 1e-9), 0, -1):
-        children.append(round(left ** (1 / remaining)))
-        left //= children[-1]
-    return Branching(brightness, energy, tuple(children))
-
-
-def fit_router(
-    patches: Array, channels: int, branching: Branching, rng: np.random.Generator
-) -> Router:
-    """Return a tree for patches like these, which are rows in random order."""
-    size = patches.shape[1]
-    centring = np.eye(size) - np.kron(np.ones((size // channels,) * 2), np.eye(channels)) / (
-        size // channels
-    )
-    centred = patches[: 8 * NODE_SAMPLES] @ centring.astype(np.float32)
-    axes = np.linalg.eigh((centred.T @ centred).astype(float))[1][:, ::-1]
-    axes = centring @ axes[:, : max(1, min(COMPONENTS, size - channels))]
-    basis = np.column_stack([axes, np.full(size, 1 / size)]).astype(np.float32)
-    features = patches @ basis[:, :-1]
-    router = Router(
-        basis,
-        _edges(_energies(features), branching.energy),
-        _edges(patches @ basis[:, -1], branching.brightness),
-    )
-    labels = router.route(patches)
-    for children in branching.children:
-        nodes, rank = router.sizes[-1], features.shape[1]
-        level = Level(
-            np.zeros((nodes, children, rank, rank), np.float32),
-            np.zeros((nodes, children), np.float32),
-        )
-        for node, members in groups(labels, nodes):
-            _fit_node(level, node, features[members[:NODE_SAMPLES]], rng)
-        router = replace(router, levels=(*router.levels, level))
-        labels = _descend(level, features, labels)
-    return router
-
-
-def _edges(values: Array, bins: int) -> Array:
-    return np.quantile(values, np.arange(1, bins) / bins).astype(np.float32)
-
-
-def _fit_node(level: Level, node: int, features: Array, rng: np.random.Generator) -> None:
-    """Set a node's Gaussians by hard EM."""
-    children, (count, size) = level.offsets.shape[1], features.shape
-    pooled = (features.T @ features).astype(float) / count
-    # Rounding leaves features of about 1e-7 in a patch that is flat.
-    pooled += (1e-4 * pooled.trace() / size + 1e-12) * np.eye(size)
-    seeds = features[rng.integers(count, size=children)]
-    seeds = seeds / np.sqrt(_energies(seeds) + 1e-12)[:, None]
-    labels = abs(features @ seeds.T).argmax(axis=1)
-    for _ in range(ROUNDS):
-        counts = np.bincount(labels, minlength=children)
-        parts = (features[labels == child] for child in range(children))
-        scatters = np.array([part.T @ part for part in parts], float)
-        roots = np.linalg.cholesky((scatters + size * pooled) / (counts + size)[:, None, None])
-        level.whiteners[node] = np.linalg.inv(roots)
-        level.offsets[node] = 2 * np.log(np.diagonal(roots, axis1=1, axis2=2)).sum(axis=1)
-        labels = level.choose(node, features)

@@ -1,8 +1,11 @@
-"""Stationary statistics, and the short filters that they give."""
+"""Stationary statistics, and the short filters that they give.
+
+A filter of finite reach lets a tile of an image give the same values as the whole.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import reduce
 
 import numpy as np
@@ -10,58 +13,87 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from rankmap._data.arrays import Array, Shape
 
-TAIL_SHARE = 1e-5
-"""The share of a filter's energy that cutting it short may lose along each axis."""
-_WINDOW = 32
+_WINDOWS = {1: 256, 2: 32, 3: 12}
+_STEPS = 25
 
 
-def _centred(values: Array, lengths: Shape) -> Array:
-    """Return the index of offsets about zero in a periodic array."""
-    return np.ix_(*(np.arange(-(n // 2), n - n // 2) for n in lengths))  # type: ignore[return-value]
+def _about_zero(lengths: Shape) -> tuple[Array, ...]:
+    """Return the index of a centred kernel's entries in a periodic array."""
+    return np.ix_(*(np.arange(-(n // 2), n - n // 2) for n in lengths))
 
 
 def transfer(kernel: Array, grid: Shape) -> Array:
-    """Return the gain of a convolution at each frequency of a periodic grid."""
-    placed = np.zeros(grid, kernel.dtype)
-    placed[_centred(placed, kernel.shape)] = kernel
-    return np.fft.fftn(placed)
+    """Return a convolution's gains on a periodic grid, at the frequencies of a real FFT."""
+    placed = np.zeros(grid)
+    placed[_about_zero(kernel.shape)] = kernel
+    return np.fft.rfftn(placed)
 
 
-def cross_spectrum(pairs: Iterable[tuple[Array, Array]], grid: Shape) -> Array:
-    """Return the mean of ``first × conj(second)`` at each frequency, by Welch's method."""
-    total, count, axes = np.zeros(grid, complex), 0, tuple(range(-len(grid), 0))
+def correlation(pairs: Iterable[tuple[Array, Array]]) -> Array:
+    """Return the kernel whose gains are the cross-spectrum of two sides, by Welch's method."""
+    total, count = np.zeros(()), 0
     for pair in pairs:
-        lengths = tuple(
-            min(n, g // 2, _WINDOW) for n, g in zip(pair[0].shape[1:], grid, strict=False)
-        )
+        axes = tuple(range(2 - pair[0].ndim, 0))
+        window = _WINDOWS.get(len(axes), 4)
+        lengths, doubled = [min(n, window) for n in pair[0].shape[1:-1]], (2 * window,) * len(axes)
         taper = reduce(np.multiply.outer, [np.hanning(n + 2)[1:-1] for n in lengths])
-        taper = (taper / np.linalg.norm(taper)).astype(np.float32)
-        # Twice the window holds every lag, so the spectrum moves to a finer grid exactly.
-        doubled = tuple(2 * n for n in lengths)
-
-        def spectra(batch: Array, lengths: Shape = lengths, taper: Array = taper) -> Array:
-            windows = sliding_window_view(np.moveaxis(batch, -1, 1), lengths, axes)
+        spectra = []
+        for side in pair[: 1 + (pair[1] is not pair[0])]:
+            windows = sliding_window_view(np.moveaxis(side, -1, 1), lengths, axes)  # type: ignore[call-overload]
             windows = windows[:, :, *(slice(None, None, n) for n in lengths)].reshape(-1, *lengths)
-            return np.fft.rfftn(windows * taper, [2 * n for n in lengths], axes)
-
-        first = spectra(pair[0])
-        second = first if pair[1] is pair[0] else spectra(pair[1])
-        lags = np.fft.irfftn((first * second.conj()).sum(axis=0, dtype=complex), doubled, axes)
-        total += transfer(np.fft.fftshift(lags), grid)
-        count += len(first)
-    return total / count
+            spectra.append(np.fft.rfftn(windows * (taper / np.linalg.norm(taper)), doubled, axes))
+        total = total + np.fft.irfftn((spectra[0] * spectra[-1].conj()).sum(axis=0), doubled, axes)
+        count += len(spectra[0])
+    return np.fft.fftshift(total / count)
 
 
-def short_filter(gains: Array, widest: Shape) -> Array:
-    """Return a kernel with nearly these gains, and exactly that at frequency zero.
+def conjugate_gradients(
+    normal: Callable[[Array], Array],
+    wanted: Array,
+    steps: int,
+    preconditioner: Callable[[Array], Array] = np.asarray,
+) -> Array:
+    """Solve ``normal(x) = wanted`` for each entry along the first axis, starting from zero."""
 
-    A kernel of finite reach lets a tile of an image give the same values as the whole.
+    def dots(first: Array, second: Array) -> Array:
+        return (first * second).sum(axis=tuple(range(1, first.ndim)), keepdims=True)
+
+    solution, residual = np.zeros_like(wanted), wanted
+    direction = preconditioner(residual)
+    size = dots(residual, direction)
+    tiny = 1e-14 * size + 1e-30  # Past convergence, the steps fade.
+    for _ in range(steps):
+        turned = normal(direction)
+        length = size / (dots(direction, turned) + tiny)
+        solution += length * direction
+        residual = residual - length * turned
+        better = preconditioner(residual)
+        previous, size = size, dots(residual, better)
+        direction = better + size / (previous + tiny) * direction
+    return solution
+
+
+def short_filter(cross: Array, power: Array, grid: Shape, radii: Shape) -> tuple[Array, float]:
+    """Return the kernel with these radii that is nearest ``cross / power``, and what it explains.
+
+    The distance is weighted by ``power``, so with a cross-spectrum and the input's spectrum this is
+    the best such filter. Cutting the Wiener filter short can give many times its error.
     """
-    kernel = np.fft.ifftn(gains).real
-    kernel = kernel[_centred(kernel, tuple(2 * radius + 1 for radius in widest))]
-    for axis, radius in enumerate(widest):
-        energies = np.moveaxis(kernel**2, axis, 0).reshape(2 * radius + 1, -1).sum(axis=1)
-        tails = np.cumsum(energies + energies[::-1])[:radius]
-        cut = int(np.searchsorted(tails, TAIL_SHARE * energies.sum()))
-        kernel = kernel.take(np.arange(cut, 2 * radius + 1 - cut), axis)
-    return kernel + (gains.flat[0].real - kernel.sum()) / kernel.size
+    taps, axes = tuple(2 * radius + 1 for radius in radii), range(len(grid))
+
+    def kernel_of(gains: Array) -> Array:
+        return np.fft.irfftn(gains, grid, axes)[_about_zero(taps)][None]
+
+    wanted = kernel_of(cross)
+    (kernel,) = conjugate_gradients(
+        lambda each: kernel_of(transfer(each[0], grid) * power),
+        wanted,
+        _STEPS,
+        lambda each: kernel_of(transfer(each[0], grid) / power),
+    )
+    return kernel, float(np.vdot(kernel, wanted))
+
+
+def with_sum(kernel: Array, total: float) -> Array:
+    """Return a kernel with this gain at frequency zero: a brighter image is then treated alike."""
+    return kernel + (total - kernel.sum()) / kernel.size

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import prod
@@ -10,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rankmap._data.arrays import Array
+from rankmap._data.arrays import Array, Shape
+from rankmap._local.estimates import Interpolation
 from rankmap._local.patches import Grid, Patches, overlap_add
-from rankmap._local.routing import Router, groups
+from rankmap._local.routing import BLOCK, Router, runs
+from rankmap._local.workers import in_parallel
 
 BAND_VALUES = 2**22
-"""The patches in work at one time hold about this many values."""
+"""The patches that one thread works on at a time hold about this many outputs."""
 
 
 class Experts(NamedTuple):
@@ -25,63 +26,92 @@ class Experts(NamedTuple):
     biases: Array
 
     def scaled(self, factors: Array | float) -> Experts:
-        return Experts(*((part * factors).astype(np.float32) for part in self))
-
-    def windowed(self, grid: Grid) -> Experts:
-        return self.scaled(np.repeat(grid.window, self.biases.shape[1] // prod(grid.patch)))
+        return Experts(*(np.multiply(part, factors, dtype=np.float32) for part in self))
 
     def __call__(self, patches: Patches, labels: Array) -> Array:
+        (order, parts), weights = runs(labels), self.weights
         outputs = np.empty((len(patches), self.biases.shape[1]), np.float32)
-        items = outputs.view(f"V{outputs[0].nbytes}")[:, 0]
-        for expert, members in groups(labels, len(self.weights)):
-            rows = patches[members] @ self.weights[expert]
-            rows += self.biases[expert]
-            items[members] = rows.view(items.dtype)[:, 0]
+        block, item = np.empty_like(outputs[:BLOCK]), f"V{outputs[0].nbytes}"
+        for expert, start, stop in parts:
+            if start % BLOCK == 0:
+                first, members = start, order[start : start + BLOCK]
+                rows, count = patches[members], len(members)
+            run = slice(start - first, stop - first)
+            rows[run].dot(weights[expert], out=block[run])
+            if run.stop == count:
+                done = self.biases.take(labels[members], axis=0)
+                done += block[:count]
+                outputs.view(item)[:, 0][members] = done.view(item)[:, 0]
         return outputs
 
 
-def padded_inputs(grid: Grid, estimate: Array, others: list[Array]) -> tuple[Array, Array]:
-    """Return the padded estimate, and that with the ``others`` as further channels."""
-    padded = grid.pad(estimate)
-    if not others:
-        return padded, padded
-    return padded, np.concatenate([padded, *map(grid.pad, others)], axis=-1)
+def coarsened(batch: Array, zoom: Shape) -> Array:
+    """Return the means of pairs along each axis with a zoom of 2. A value left over is its own."""
+    for axis in np.flatnonzero(np.greater(zoom, 1)) + 1:
+        before, pairs = (slice(None),) * axis, batch.shape[axis] // 2
+        means = batch[*before, ::2].copy()
+        means[*before, :pairs] += batch[*before, 1::2]
+        means[*before, :pairs] *= 0.5
+        batch = means
+    return batch
 
 
 @dataclass(frozen=True, eq=False)
 class Stage:
     grid: Grid
+    zoom: Shape
+    """2 along each axis on which this stage works at half the resolution, and otherwise 1."""
     router: Router
     experts: Experts
 
     @cached_property
-    def _windowed(self) -> Experts:
-        return self.experts.windowed(self.grid)
+    def _window(self) -> Array:
+        return np.repeat(self.grid.window, self.experts.biases.shape[1] // prod(self.grid.patch))
 
-    def _bands(self, estimate: Array) -> Iterator[slice]:
-        """Yield parts of the first axis of the padded batch, which share no patch."""
-        along, *across = self.grid.counts(estimate.shape[1:-1])
-        per_row = len(estimate) * prod(across) * self.experts.biases.shape[1]
+    @cached_property
+    def _windowed(self) -> Experts:
+        return self.experts.scaled(self._window)
+
+    def reach(self, axis: int) -> int:
+        """Return how far from an output its inputs may lie."""
+        length = self.grid.patch[axis]
+        return length - 1 if self.zoom[axis] == 1 else 2 * (length + 2) + 1
+
+    def _bands(self, shape: Shape) -> list[slice]:
+        """Return parts of the first axis of a padded batch, which share no patch."""
+        along, *across = self.grid.counts(shape[1:-1])
+        per_row = shape[0] * prod(across) * len(self._window)
         rows = -(-along // max(1, round(along * per_row / BAND_VALUES)))
         length, step = self.grid.patch[0], self.grid.stride[0]
-        for first in range(0, along, rows):
-            yield slice(first * step, (first + rows - 1) * step + length)
+        return [slice(i * step, (i + rows - 1) * step + length) for i in range(0, along, rows)]
 
     def __call__(
-        self, estimate: Array, others: list[Array], variances: Array | None = None
+        self, estimate: Array, others: list[Array], deviations: Array | None = None
     ) -> tuple[Array, Array | None]:
-        """Return the better estimate and, given each expert's ``variances``, their average."""
-        grid, lengths = self.grid, estimate.shape[1:-1]
-        padded, inputs = padded_inputs(grid, estimate, others)
-        changes, spread = np.zeros((2, *padded.shape), np.float32)
-        for band in self._bands(estimate):
-            shape = padded[:, band].shape
-            labels = self.router.route(Patches(padded[:, band], grid))
+        """Return the better estimate and, given each expert's ``deviations``, their average."""
+        grid, views = self.grid, [coarsened(view, self.zoom) for view in (estimate, *others)]
+        padded, inputs = grid.pad(views[0]), grid.pad(*views)
+
+        def sums(band: slice) -> list[Array]:
+            labels, shape = self.router.route(Patches(padded[:, band], grid)), padded[:, band].shape
             outputs = self._windowed(Patches(inputs[:, band], grid), labels)
-            changes[:, band] += overlap_add(outputs, grid, shape)
-            if variances is not None:
-                windowed = variances * np.repeat(grid.window, shape[-1])
-                spread[:, band] += overlap_add(windowed.take(labels, axis=0), grid, shape)
-        better = grid.average(changes, lengths)
-        better += estimate
-        return better, None if variances is None else grid.average(spread, lengths)
+            results = [overlap_add(outputs, grid, shape)]
+            if deviations is not None:
+                (deviations * self._window).take(labels, axis=0, out=outputs, mode="clip")
+                results.append(overlap_add(outputs, grid, shape))
+            return results
+
+        def averaged(parts: tuple[Array, ...]) -> Array:
+            total = np.zeros_like(padded)
+            for band, part in zip(bands, parts, strict=True):
+                total[:, band] += part
+            return grid.average(total, views[0].shape[1:-1])
+
+        bands, whole = self._bands(views[0].shape), tuple(map(slice, estimate.shape))
+        change, *spread = map(averaged, zip(*in_parallel(sums, bands), strict=True))
+        better = estimate + Interpolation(self.zoom)(change)[whole]
+        if not spread:
+            return better, None
+        for axis, zoom in enumerate(self.zoom, 1):
+            spread = [spread[0].repeat(zoom, axis)] if zoom > 1 else spread
+        return better, spread[0][whole]

@@ -2,33 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape, squares
+from rankmap._local.deconvolution import Deconvolution, deconvolutions
 from rankmap._local.estimates import (
     BackProjection,
-    Deconvolution,
     FirstEstimate,
     Interpolation,
     RegularisedInverse,
     WholeSample,
     observe,
 )
-from rankmap._local.spectra import cross_spectrum, short_filter, transfer
+from rankmap._local.spectra import correlation, short_filter, transfer, with_sum
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
 
+Start = TypeVar("Start", bound=FirstEstimate)
 Pairs: TypeAlias = Sequence[tuple[Array, Array]]
 
-LEAST_NOISE = 2e-3
-"""In units of the targets' spread. An inverse for less would blow up the rounding to 8 bits."""
-STEP_TRUST = 2.0
-"""The data step takes the estimate's squared error to be this many times the Wiener filter's."""
 _FILTER_BANDS = 8
 
 
@@ -46,34 +43,19 @@ def _noise_variance(operator: Operator, pairs: Pairs) -> float:
     return _mean_square([observed - observe(operator, clean) for observed, clean in pairs])
 
 
+def _best(starts: Iterable[Start], pairs: Pairs) -> Start:
+    return min(starts, key=lambda each: error_of(each, pairs))
+
+
 def wiener_filter(pairs: Pairs) -> Deconvolution:
     """Return the best stationary filter from observations to targets of the same size."""
-    axes = pairs[0][0].ndim - 2
-    grid = (64 if axes < 3 else 16,) * axes
-    power = cross_spectrum(((observed, observed) for observed, _ in pairs), grid).real
-    cross = cross_spectrum(((clean, observed) for observed, clean in pairs), grid)
-    gains = cross / (power + 1e-9 * power.max() + 1e-30)
-    gains.flat[0] = 1
-    unit = np.ones((1,) * axes)
-    return Deconvolution(short_filter(gains, tuple(n // 4 for n in grid)), unit, unit, "reflect")
-
-
-def deconvolution(operator: Operator, kernel: Array, mode: str, pairs: Pairs) -> Deconvolution:
-    """Return the Wiener filter for a known kernel, with the spectrum of the clean samples."""
-    axes = pairs[0][0].ndim - 2
-    kernel = kernel.reshape(kernel.shape + (1,) * (axes - kernel.ndim))
-    widest = tuple(3 * taps // 2 + 8 for taps in kernel.shape)
-    grid = tuple(4 * radius for radius in widest)
-    blur = transfer(kernel, grid)
-    noise = _noise_variance(operator, pairs) + LEAST_NOISE**2 * squares(blur).max() + 1e-30
-    prior = cross_spectrum(((clean, clean) for _, clean in pairs), grid).real.clip(0)
-    seen = prior * squares(blur) + noise
-    wiener = prior * blur.conj() / seen
-    if abs(blur.flat[0]) > 0.1 * abs(blur).max():
-        wiener.flat[0] = 1 / blur.flat[0]  # A brighter image is then restored alike.
-    error = np.mean(prior * noise / seen) + 1e-12
-    step = blur.conj() / (squares(blur) + noise / (STEP_TRUST * error))
-    return Deconvolution(short_filter(wiener, widest), kernel, short_filter(step, widest), mode)
+    lags = correlation((observed, observed) for observed, _ in pairs)
+    power = transfer(lags, lags.shape).real.clip(0)
+    cross = transfer(correlation((clean, observed) for observed, clean in pairs), lags.shape)
+    radii = tuple(n // 6 for n in lags.shape)
+    wiener, _ = short_filter(cross, power + 1e-9 * power.max() + 1e-20, lags.shape, radii)
+    unit = np.ones((1,) * lags.ndim)
+    return Deconvolution(unit, "reflect", with_sum(wiener, 1.0), unit)
 
 
 def back_projection(operator: Operator, pairs: Pairs) -> BackProjection:
@@ -102,7 +84,7 @@ def regularised_inverse(operator: Operator, pairs: Pairs) -> RegularisedInverse:
     few = [(observed[:4], clean[:4])]
     weights = np.linalg.norm(probe) * np.geomspace(1e-4, 3, 10)
     starts = (replace(start, smoothness=float(weight)) for weight in weights)
-    return min(starts, key=lambda each: error_of(each, few))
+    return _best(starts, few)
 
 
 def fit_start(operator: Operator | None, factors: Shape, pairs: Pairs) -> FirstEstimate:
@@ -115,9 +97,13 @@ def fit_start(operator: Operator | None, factors: Shape, pairs: Pairs) -> FirstE
         if operator.has_shape:
             return regularised_inverse(operator, pairs)
         if isinstance(operator, Convolution):
-            return deconvolution(operator, operator.kernel, operator.mode, pairs)
+            lags, noise = (
+                correlation((clean, clean) for _, clean in pairs),
+                _noise_variance(operator, pairs),
+            )
+            return _best(deconvolutions(operator.kernel, operator.mode, lags, noise), pairs)
     starts = Interpolation(factors, centred=True), Interpolation(factors, centred=False)
-    return min(starts, key=lambda each: error_of(each, pairs[:1]))
+    return _best(starts, pairs[:1])
 
 
 def plain_baseline(start: FirstEstimate, pairs: Pairs) -> FirstEstimate:

@@ -1,45 +1,36 @@
-"""Fitting stage after stage, with every choice made on held-out pieces."""
+"""Adding stage after stage, for as long as each gains on held-out pieces."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from math import log10, prod
+from math import ceil, prod
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from rankmap._data.arrays import Array, Shape
-from rankmap._data.threads import Advance, ignore, reporter
+from rankmap._data.arrays import Array
+from rankmap._data.threads import Advance, reporter
 from rankmap._local.cascade import Cascade, side_inputs
-from rankmap._local.experts import Layout, TreeMoments, add_moments, by_depth
-from rankmap._local.patches import Grid, Patches
-from rankmap._local.routing import Router, branching_for, fit_router, groups
-from rankmap._local.stage import Stage, padded_inputs
+from rankmap._local.fitting import Batch, Design, Fitted, StageFitter, decibels, mean_squared_error
+from rankmap._local.pieces import TRAINING_VALUES
 from rankmap._local.workers import in_parallel
 
 LEAST_GAIN = 0.03
-"""In decibels, for a stage to stay, or for another design to replace the first."""
+"""In decibels, for a stage to stay, or for another design to replace the usual one."""
+LARGER_PATCH_GAIN = 0.2
+"""A larger patch must gain this in the first stage, since later stages widen the view anyway."""
 MOST_STAGES = 8
-MOST_EXPERTS = 512
-PATCHES_PER_EXPERT = 1500
-MOMENT_BYTES = 200e6
-ROUTER_PATCHES = 200_000
+COARSE_TURN = 1
+"""This stage works at half the resolution if that gains. It sees further, at a lower cost."""
+_BAR_SHARES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95)
+_FULL_DEPTH = 3
+"""Behind more stages than this, less data is drawn, so that time grows with the stages alone."""
 PILOT_VALUES = 2**20
 """Designs are compared on about this many training values."""
-SHRINKAGES = (100.0, 400.0, 1600.0, 6400.0, 25600.0)
-"""How many patches' worth of its parent's moments a node may get."""
 
 Pair: TypeAlias = tuple[Array, Array]
 """A batch of observations and their targets, in working units."""
-
-
-class Design(NamedTuple):
-    """What all stages share."""
-
-    patch: Shape
-    stride: Shape
-    by_brightness: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,216 +40,138 @@ class TrainingSet:
 
     A stage that saw the noise that earlier stages were fitted on would learn their overfitting.
     """
-    values: int
-    """The number of target values that are not repeats."""
     samples: int
     """The number of pieces in one round of draws."""
+    distinct_values: int
     held_out: Sequence[Pair]
     noisy_targets: bool
 
 
-class _Batch(NamedTuple):
-    """What a stage is given, and what it should return."""
+class Settings(NamedTuple):
+    """None leaves a number to the data, and the rank full."""
 
-    estimate: Array
-    others: list[Array]
-    target: Array
-
-
-class Fitted(NamedTuple):
-    stage: Stage
-    estimates: list[Array]
-    """Of the held-out batches."""
-    error: float
-    shrinkage: float
+    designs: Sequence[Design]
+    """The usual best comes first."""
+    experts: int | None
+    stages: int | None
+    rank: int | None
 
 
-class Result(NamedTuple):
+class Trained(NamedTuple):
     cascade: Cascade
     errors: list[float]
     """The held-out mean squared error of the first estimate and after each stage."""
     shrinkages: list[float]
 
 
-def mean_squared_error(estimates: Iterable[Array], targets: Sequence[Array]) -> float:
-    misses = (target - estimate for estimate, target in zip(estimates, targets, strict=True))
-    return sum(_dot(miss, miss) for miss in misses) / sum(target.size for target in targets)
+def _training_batches(data: TrainingSet, cascade: Cascade, advance: Advance) -> list[Batch]:
+    def advanced(draw: Callable[[], Pair]) -> Batch:
+        observed, target = draw()
+        first, estimate, _ = cascade.refine(observed)
+        advance(len(target))
+        return Batch(estimate, side_inputs(cascade.start, observed, first, estimate), target)
+
+    draws, depth = data.draws(), max(len(cascade.stages), _FULL_DEPTH)
+    affordable = TRAINING_VALUES * _FULL_DEPTH / depth / data.distinct_values
+    return in_parallel(advanced, draws[: ceil(affordable * len(draws))])
 
 
-def _dot(first: Array, second: Array) -> float:
-    return float((first * second).sum(dtype=float))
+def _leading(batches: list[Batch], values: int) -> list[Batch]:
+    return batches[: 1 + np.searchsorted(np.cumsum([b.target.size for b in batches]), values)]
 
 
-def decibels(before: float, after: float) -> float:
-    """Return the gain from one mean squared error to another, in working units."""
-    rounding = 1e-13
-    return 10 * log10((max(before, 0) + rounding) / (max(after, 0) + rounding))
+def _best_design(fitter: StageFitter, designs: Sequence[Design]) -> Design:
+    """Return the design whose first stage does best on part of the data."""
+    training, held_out = _leading(fitter.training, PILOT_VALUES), fitter.held_out
+    pilot = replace(fitter, training=training, held_out=_leading(held_out, PILOT_VALUES // 4))
+
+    def error(design: Design) -> float:
+        return pilot.fit(design, 0, (1,) * len(design.patch), search=False).error
+
+    best, least = designs[0], error(designs[0])
+    for index, design in enumerate(designs):
+        other = design._replace(by_brightness=best.by_brightness or not index)
+        needed = LARGER_PATCH_GAIN if prod(other.patch) > prod(best.patch) else LEAST_GAIN
+        if decibels(least, found := error(other)) >= needed:
+            best, least = other, found
+    return best
 
 
-@dataclass(frozen=True, eq=False)
-class Trainer:
-    data: TrainingSet
-    experts: int | None
-    """None leaves the number to the data."""
-    rank: int | None
-    rng: np.random.Generator
+def _next_stage(
+    fitter: StageFitter, design: Design, turn: int, error: float, coarse: bool
+) -> Fitted:
+    """Return a stage at half the resolution if that is allowed and gains, or else a full one."""
+    lengths = np.max([batch.target.shape[1:-1] for batch in fitter.training], axis=0)
+    zoom = tuple(
+        1 + (1 < n <= length // 3) for n, length in zip(design.patch, lengths.tolist(), strict=True)
+    )
+    if coarse and max(zoom) > 1:
+        fitted = fitter.fit(design, turn, zoom)
+        if decibels(error, fitted.error) >= LEAST_GAIN:
+            return fitted
+    return fitter.fit(design, turn, (1,) * len(zoom))
 
-    def _training_batches(self, cascade: Cascade, limit: float, advance: Advance) -> list[_Batch]:
-        def advanced(draw: Callable[[], Pair]) -> _Batch:
-            observed, target = draw()
-            first, estimate, _ = cascade.refine(observed)
-            advance(len(target))
-            return _Batch(estimate, side_inputs(cascade.start, observed, first, estimate), target)
 
-        draws = self.data.draws()
-        return in_parallel(advanced, draws[: max(1, int(len(draws) * min(limit, 1)))])
+def calibrated(cascade: Cascade, held_out: Sequence[Pair]) -> Cascade:
+    """Return a cascade whose narrow and wide bars alike cover 95% of errors at 1.96 times their size."""
 
-    def _router(self, batches: list[_Batch], grid: Grid, design: Design, layout: Layout) -> Router:
-        values = sum(batch.target.size for batch in batches)
-        patches = min(values, self.data.values) / layout.channels / prod(grid.stride)
-        affordable = MOMENT_BYTES / (8 * layout.inputs * (layout.inputs + layout.outputs))
-        experts = self.experts or int(min(MOST_EXPERTS, affordable, patches / PATCHES_PER_EXPERT))
-        drawn = []
-        for batch in batches:
-            every = Patches(grid.pad(batch.estimate), grid)
-            count = min(len(every), -(-ROUTER_PATCHES * batch.target.size // values))
-            drawn.append(every[self.rng.choice(len(every), count, replace=False, shuffle=False)])
-        sample = np.concatenate(drawn)
-        sample = sample.take(self.rng.permutation(len(sample)), axis=0)
-        branching = branching_for(max(experts, 1), design.by_brightness)
-        return fit_router(sample, layout.channels, branching, self.rng)
+    def measured(pair: Pair) -> Array:
+        _, estimate, spread = cascade.refine(pair[0], with_spread=True)
+        assert spread is not None
+        return np.stack([spread.ravel(), abs(estimate - pair[1]).ravel()])
 
-    def _stage(
-        self,
-        batches: list[_Batch],
-        held_out: list[_Batch],
-        design: Design,
-        turn: int,
-        search: bool = True,
-    ) -> Fitted:
-        """Fit stage number ``turn``, with the shrinkage and depth that do best held out."""
-        grid = Grid.of(design.patch, design.stride, turn)
-        layout = Layout(prod(grid.patch), 1 + len(batches[0].others), batches[0].target.shape[-1])
-        router = self._router(batches, grid, design, layout)
-        labels = in_parallel(lambda b: router.route(Patches(grid.pad(b.estimate), grid)), batches)
-        sums = np.zeros((router.sizes[-1], layout.inputs + 1, layout.inputs + 1 + layout.outputs))
-        for (estimate, others, target), leaves in zip(batches, labels, strict=True):
-            inputs = Patches(padded_inputs(grid, estimate, others)[1], grid)
-            add_moments(sums, inputs, Patches(grid.pad(target - estimate), grid), leaves, layout)
-        moments = TreeMoments(by_depth(sums, router.sizes), layout, self.rank)
+    spreads, misses = np.concatenate(in_parallel(measured, held_out), axis=1)
+    order = np.argsort(spreads)
+    edges = (np.array(_BAR_SHARES) * len(order)).astype(int)
+    is_varied = len(cascade.deviations) > 1 and len(order) >= 10_000
+    bins = np.split(order, edges) if is_varied else [order]
+    ratios = misses / np.maximum(spreads, 1e-20)
+    knots = [(np.median(spreads[b]), max(np.quantile(ratios[b], 0.95) / 1.96, 0.1)) for b in bins]
+    return replace(cascade, calibration=np.array(knots).T)
 
-        def tried(depth: int, shrinkage: float) -> Fitted:
-            stage = Stage(grid, router.pruned(depth), moments.experts(depth, shrinkage))
-            return _judged(stage, held_out, shrinkage)
 
-        depth = len(router.sizes) - 1 if router.sizes[-1] > 1 else 0
-        best = tried(depth, SHRINKAGES[1])
-        if not search:
-            return best
-        for direction in (SHRINKAGES[2:], SHRINKAGES[:1]) if depth else ():
-            for shrinkage in direction if best.shrinkage == SHRINKAGES[1] else ():
-                if (other := tried(depth, shrinkage)).error >= best.error:
-                    break
-                best = other
-        for shallower in () if self.experts else range(depth - 1, -1, -1):
-            other = tried(shallower, best.shrinkage)
-            if decibels(other.error, best.error) >= LEAST_GAIN / 3:
-                break
-            best = other
-        return best
-
-    def _best_design(
-        self, cascade: Cascade, held_out: list[_Batch], designs: Sequence[Design]
-    ) -> Design:
-        """Return the design whose first stage does best on part of the data."""
-        if len(designs) == 1:
-            return designs[0]
-        batches = self._training_batches(cascade, PILOT_VALUES / self.data.values, ignore)
-        held_out = held_out[: 1 + len(held_out) // 4]
-
-        def error(design: Design) -> float:
-            return self._stage(batches, held_out, design, 0, search=False).error
-
-        best, least = designs[0], error(designs[0])
-        if not self.experts or self.experts > 1:
-            other = best._replace(by_brightness=True)
-            if decibels(least, found := error(other)) >= LEAST_GAIN:
-                best, least = other, found
-        for design in designs[1:]:
-            other = design._replace(by_brightness=best.by_brightness)
-            if decibels(least, found := error(other)) >= LEAST_GAIN:
-                best, least = other, found
-        return best
-
-    def fit(self, cascade: Cascade, designs: Sequence[Design], stages: int | None) -> Result:
-        """Return ``cascade``, which has no stages, with those asked for or worth having."""
-        targets = [target for _, target in self.data.held_out]
-        estimates = firsts = [cascade.start(observed) for observed, _ in self.data.held_out]
-        errors, shrinkages, design = [mean_squared_error(firsts, targets)], [], None
-        cascade = replace(cascade, variances=np.full((1, 1), errors[0], np.float32))
-        for turn in range(MOST_STAGES if stages is None else stages):
-            held_out = [
-                _Batch(estimate, side_inputs(cascade.start, observed, first, estimate), target)
-                for (observed, target), first, estimate in zip(
-                    self.data.held_out, firsts, estimates, strict=True
-                )
-            ]
-            with reporter.get()(f"Stage {turn + 1}", self.data.samples) as advance:
-                design = design or self._best_design(cascade, held_out, designs)
-                fitted = self._stage(
-                    self._training_batches(cascade, 1, advance), held_out, design, turn
-                )
-            variances = _variances(fitted, held_out)
-            # The quietest expert's error is then mostly the targets' noise, which hides any gain.
-            floor = (
-                0.9
-                * float(variances.mean(axis=1).min())
-                * self.data.noisy_targets
-                * (len(variances) > 1)
+def train(
+    cascade: Cascade, data: TrainingSet, settings: Settings, rng: np.random.Generator
+) -> Trained:
+    """Return ``cascade``, which has no stages, with those that are asked for or worth having."""
+    observed, targets = zip(*data.held_out, strict=True)
+    estimates = firsts = list(map(cascade.start, observed))
+    errors, shrinkages, design = [mean_squared_error(firsts, targets)], [], None
+    cascade = replace(cascade, deviations=np.full((1, 1), errors[0] ** 0.5, np.float32))
+    count = MOST_STAGES if settings.stages is None else settings.stages
+    for turn in range(count):
+        held_out = [
+            Batch(estimate, side_inputs(cascade.start, seen, first, estimate), target)
+            for seen, first, estimate, target in zip(
+                observed, firsts, estimates, targets, strict=True
             )
-            gain = decibels(errors[-1] - floor, fitted.error - floor)
-            if stages is None and gain < LEAST_GAIN:
-                break
-            cascade = replace(cascade, stages=(*cascade.stages, fitted.stage), variances=variances)
-            estimates = fitted.estimates
-            errors.append(fitted.error)
-            shrinkages.append(fitted.shrinkage)
-            if stages is None and len(variances) == 1:
-                break  # One linear map after another is one linear map.
-        return Result(cascade, errors, shrinkages)
-
-
-def _judged(stage: Stage, held_out: list[_Batch], shrinkage: float) -> Fitted:
-    """Return a stage with its held-out error, and with its step as long as is best there."""
-    estimates = in_parallel(lambda batch: stage(batch.estimate, batch.others)[0], held_out)
-    changes = [new - batch.estimate for new, batch in zip(estimates, held_out, strict=True)]
-    # Experts disagree where their patches overlap, so their average falls short.
-    if len(stage.experts.weights) > 1 and (squares := sum(_dot(each, each) for each in changes)):
-        pairs = list(zip(changes, held_out, strict=True))
-        length = sum(_dot(change, b.target - b.estimate) for change, b in pairs) / squares
-        length = min(max(length, 0.0), 2.0)
-        estimates = [batch.estimate + length * change for change, batch in pairs]
-        stage = replace(stage, experts=stage.experts.scaled(length))
-    error = mean_squared_error(estimates, [batch.target for batch in held_out])
-    return Fitted(stage, estimates, error, shrinkage)
-
-
-def _variances(fitted: Fitted, held_out: list[_Batch]) -> Array:
-    """Return the held-out mean squared error at each place of each expert's patches."""
-    stage = fitted.stage
-    shape = len(stage.experts.biases), stage.experts.biases.shape[1]
-    grid, sums, counts = stage.grid, np.zeros(shape), np.zeros((shape[0], 1))
-    for batch, estimate in zip(held_out, fitted.estimates, strict=True):
-        labels = stage.router.route(Patches(grid.pad(batch.estimate), grid))
-        squares = Patches(grid.pad((batch.target - estimate) ** 2), grid)
-        for expert, members in groups(labels, len(sums)):
-            sums[expert] += squares[members].sum(axis=0)
-            counts[expert] += len(members)
-    variances = np.zeros((1, shape[1]))
-    for depth, nodes in enumerate(stage.router.sizes):
-        prior = 20.0 * bool(depth)
-        total, count = (
-            each.reshape(nodes, -1, each.shape[1]).sum(axis=1) for each in (sums, counts)
+        ]
+        with reporter.get()(f"Stage {turn + 1}", data.samples) as advance:
+            fitter = StageFitter(
+                _training_batches(data, cascade, advance),
+                held_out,
+                data.distinct_values,
+                settings.experts,
+                settings.rank,
+                rng,
+            )
+            design = design or _best_design(fitter, settings.designs)
+            fitted = _next_stage(fitter, design, turn, errors[-1], turn == COARSE_TURN < count - 1)
+        variances = fitter.variances(fitted)
+        del fitter
+        # Noise on the targets hides a gain. It is most of the quietest expert's error.
+        floor = (
+            0.9 * variances.mean(axis=1).min() if data.noisy_targets and len(variances) > 1 else 0
         )
-        variances = (total + prior * variances.repeat(nodes // len(variances), 0)) / (count + prior)
-    return variances.astype(np.float32)
+        gain = decibels(errors[-1] - float(floor), fitted.error - float(floor))
+        if settings.stages is None and gain < LEAST_GAIN:
+            break
+        cascade = replace(
+            cascade, stages=(*cascade.stages, fitted.stage), deviations=np.sqrt(variances)
+        )
+        estimates = fitted.estimates
+        errors.append(fitted.error)
+        shrinkages.append(fitted.shrinkage)
+        if settings.stages is None and turn == 0 and len(variances) == 1:
+            break  # The data supports no more than a single linear map.
+    return Trained(calibrated(cascade, data.held_out), errors, shrinkages)

@@ -49,7 +49,8 @@ class Restorer:
         if self.likeness is not None and (found := self.likeness.difference(observed)):
             self._doubts.append((places[found[0]], found[1]))
         results = self.cascade(observed, result_type(samples.dtype), self.with_bars)
-        return [self.problem.as_samples(each) for each in results]
+        shape = self.problem.output_shape(samples.shape[1:])
+        return [each.reshape(-1, *shape) for each in results]
 
     def warn(self, name: str | None = None) -> None:
         if self._doubts:

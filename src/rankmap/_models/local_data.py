@@ -133,18 +133,23 @@ class Pieces:
         def pair(batch: Given, rng: np.random.Generator) -> Pair:
             return inputs.to_working(self._observed(batch, rng)), outputs.to_working(batch.target)
 
+        def varied(batch: Given, rng: np.random.Generator) -> Pair:
+            return pair(
+                batch if self.problem.is_fixed else _shifted(batch, self.problem.factors, rng), rng
+            )
+
         def repeated(batches: list[Given], enough: int) -> list[Given]:
             values = sum(batch.target.size for batch in batches)
             times = min(max(enough // values, 1), MOST_REPEATS) if is_simulated else 1
             return batches * times
 
         def draws() -> Sequence[Callable[[], Pair]]:
-            return list(map(partial(partial, pair), training, rng.spawn(len(training))))
+            return list(map(partial(partial, varied), training, rng.spawn(len(training))))
 
         training = repeated(self.training, ENOUGH_VALUES)
         held_out = [pair(batch, rng) for batch in repeated(self.held_out, HELD_OUT_VALUES // 4)]
         samples = sum(len(batch.target) for batch in training)
-        return TrainingSet(draws, self.values, samples, held_out, not is_simulated)
+        return TrainingSet(draws, samples, self.values, held_out, not is_simulated)
 
 
 def _shared_lengths(
@@ -163,6 +168,18 @@ def _cut(side: Collection, index: int, pieces: list[Piece], factors: Shape) -> d
     places = [piece.slices(factors) if factors else () for piece in pieces]
     parts = (side.checked(sample[where or ...], index, where).copy() for where in places)
     return dict(zip(pieces, parts, strict=True))
+
+
+def _shifted(batch: Given, factors: Shape, rng: np.random.Generator) -> Given:
+    """Return a batch less a random margin, so that grids and operators meet it in other places."""
+    lengths = np.array(batch.target.shape[1:-1])
+    cuts = rng.integers(2, size=len(factors)) * (lengths >= 8 * np.array(factors))
+    if batch.observed is not None:
+        seen = batch.observed[:, *(slice(cut, None) for cut in cuts)]
+        return Given(seen, batch.target[:, *(slice(cut, None) for cut in cuts * factors)])
+    starts = rng.integers(2 * np.array(factors)) * (lengths >= 8 * np.array(factors))
+    stops = lengths - (lengths - starts) % factors
+    return Given(None, batch.target[:, *map(slice, starts, stops)])
 
 
 def _require_real(problem: LocalProblem, batch: Given) -> None:

@@ -14,6 +14,7 @@ from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._local import estimates
 from rankmap._local.cascade import Cascade, Units
+from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.likeness import Likeness
 from rankmap._local.patches import Grid
 from rankmap._local.routing import Level, Router
@@ -29,7 +30,7 @@ _ESTIMATES: dict[str, Any] = {
     each.kind: each
     for each in (
         estimates.Interpolation,
-        estimates.Deconvolution,
+        Deconvolution,
         estimates.BackProjection,
         estimates.RegularisedInverse,
     )
@@ -63,6 +64,7 @@ def _stage(header: dict[str, Any], tensors: dict[str, Array]) -> Stage:
     levels = (Level(**under(f"level{depth}", tensors)) for depth in range(header["levels"]))
     return Stage(
         Grid(*(tuple(header[name]) for name in ("patch", "stride", "lead"))),
+        tuple(header["zoom"]),
         Router(
             tensors["basis"], tensors["energy_edges"], tensors["brightness_edges"], tuple(levels)
         ),
@@ -89,7 +91,9 @@ def write_local(path: str | os.PathLike[str], model: LocalModel) -> None:
         "channels": problem.channels,
         "factors": problem.factors,
         "operator": operator,
-        "stages": [vars(s.grid) | {"levels": len(s.router.levels)} for s in cascade.stages],
+        "stages": [
+            vars(s.grid) | {"zoom": s.zoom, "levels": len(s.router.levels)} for s in cascade.stages
+        ],
         **model._record._asdict(),
     }
     for name, estimate in (("start", cascade.start), ("baseline", model._baseline)):
@@ -98,7 +102,8 @@ def write_local(path: str | os.PathLike[str], model: LocalModel) -> None:
     for turn, stage in enumerate(cascade.stages):
         tensors |= prefixed(f"stage{turn}", _stage_tensors(stage))
     tensors |= {
-        "variances": cascade.variances,
+        "deviations": cascade.deviations,
+        "calibration": cascade.calibration,
         **prefixed("input", cascade.inputs._asdict()),
         **prefixed("output", cascade.outputs._asdict()),
         **prefixed("likeness", model._likeness._asdict()),
@@ -132,7 +137,8 @@ def parse_local(
             Units(**under("output", tensors)),
             start,
             tuple(_stage(s, under(f"stage{t}", tensors)) for t, s in enumerate(header["stages"])),
-            tensors["variances"],
+            tensors["deviations"],
+            tensors["calibration"],
         )
         container.require_sound(path, tensors, _shapes(cascade, max(problem.channels, 1)))
         record = Record(*(header[name] for name in Record._fields))
@@ -151,6 +157,6 @@ def _shapes(cascade: Cascade, channels: int) -> dict[str, tuple[int | None, ...]
             f"stage{turn}.basis": (size, None),
             f"stage{turn}.weights": (experts, size * (1 + bool(turn) + has_step), size),
             f"stage{turn}.biases": (experts, size),
-            "variances": (experts, size),
+            "deviations": (experts, size),
         }
     return shapes

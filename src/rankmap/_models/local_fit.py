@@ -11,16 +11,17 @@ import numpy as np
 from rankmap._data.arrays import Shape
 from rankmap._data.memory import require_memory
 from rankmap._local.cascade import Cascade
+from rankmap._local.fitting import Design, mean_squared_error
 from rankmap._local.likeness import Likeness
 from rankmap._local.starts import error_of, fit_start, plain_baseline
-from rankmap._local.training import Design, Trainer, mean_squared_error
+from rankmap._local.training import Settings, train
 from rankmap._models.local_data import Pieces
 from rankmap._models.local_model import LocalModel, Record
 from rankmap._models.local_problem import LocalProblem
 from rankmap._models.local_samples import Collection
 
 # By the number of axes: a patch's length and its stride, with the usual best first.
-_GREY = {1: [(32, 2), (16, 1), (64, 4)], 2: [(8, 2), (6, 2), (10, 2)], 3: [(5, 2), (4, 2)]}
+_GREY = {1: [(32, 2), (16, 1), (64, 4)], 2: [(7, 2), (5, 2), (10, 2)], 3: [(5, 2), (4, 2)]}
 _COLOUR = {1: [(16, 2), (32, 2)], 2: [(6, 2), (4, 1)], 3: [(4, 2)]}
 _LARGEST_PATCH = 256
 """In values, for a patch that is chosen automatically."""
@@ -63,8 +64,8 @@ def fit_local(
     data = pieces.training_set(*units, rng)
     some = [draw() for draw in data.draws()[:4]]
     start = fit_start(problem.operator, problem.factors, some)
-    cascade = Cascade(*units, start, (), np.zeros((1, 1), np.float32))
-    result = Trainer(data, counts[0], lower_rank, rng).fit(cascade, designs, counts[1])
+    cascade = Cascade(*units, start, ())
+    result = train(cascade, data, Settings(designs, *counts, lower_rank), rng)
 
     baseline = plain_baseline(start, some)
     seen, wanted = zip(*data.held_out, strict=True)
@@ -147,7 +148,7 @@ def _designs(problem: LocalProblem, targets: Collection, patch: Any) -> list[Des
         # With a stride that is the factor, every patch meets the observed values alike.
         steps = (k if 1 < k <= 4 else stride for k in problem.factors)
         strides = (min(step, max(1, n // 2)) for step, n in zip(steps, lengths, strict=True))
-        return Design(lengths, tuple(strides), by_brightness=False)
+        return Design(lengths, tuple(strides))
 
     if not (isinstance(patch, str) and patch == "auto"):
         given = list(patch) if isinstance(patch, list | tuple) else [patch] * axes

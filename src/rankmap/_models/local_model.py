@@ -176,7 +176,10 @@ class LocalModel:
             target = clean.checked(clean.sample(index)[whole], index)
             target = target.astype(np.result_type(target, np.float32))
             seen = problem.simulate(problem.as_batch(target[None]), rng)
-            yield problem.as_samples(seen, observed=True)[0], target
+            yield (
+                seen[0, ..., 0] if problem.is_fixed or target.ndim == self.axes else seen[0],
+                target,
+            )
 
     def simulate(self, X: Any, *, seed: int | np.random.Generator | None = None) -> tuple[Any, Any]:
         """Return inputs and targets made from clean samples, with the fit's operator and noise.

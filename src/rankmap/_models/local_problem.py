@@ -67,10 +67,10 @@ class LocalProblem:
         return self.operator is not None and self.operator.has_shape
 
     def _require_kind(self, shape: Shape, name: str, is_array: bool) -> None:
-        found = shape[self.axes :]
+        allowed = [(self.channels,)] if self.channels > 1 else [(), (1,)]
         # An array of shape (h, w, 3) is a colour image, and not h grey ones of width 3.
-        is_colour = is_array and not self.channels and self.axes > 1 and shape[-1] in (3, 4)
-        if len(shape) >= self.axes and found == (self.channels,)[: self.channels] and not is_colour:
+        is_colour = is_array and len(shape) == self.axes > 1 and shape[-1] in (1, 3, 4)
+        if len(shape) >= self.axes and shape[self.axes :] in allowed and not is_colour:
             return
         cure = "Convert it, or fit a map for such samples."
         if is_array and (is_colour or len(shape) == self.axes + bool(self.channels) - 1):
@@ -78,7 +78,7 @@ class LocalProblem:
         raise ValueError(
             f"{name} has shape {shape}, but this map takes "
             f"{describe_kind(self.axes, self.channels)}"
-            f"{'' if self.channels else ' with no axis of channels'}. {cure}"
+            f"{'' if self.channels else ' with one channel'}. {cure}"
         )
 
     def require_targets(self, targets: Collection) -> None:
@@ -133,12 +133,8 @@ class LocalProblem:
 
     def as_batch(self, samples: Array, observed: bool = False) -> Array:
         """Return samples with an axis of channels."""
-        has_axis = self.channels and not (observed and self.is_fixed)
+        has_axis = samples.ndim > self.axes + 1 and not (observed and self.is_fixed)
         return samples if has_axis else samples[..., None]
-
-    def as_samples(self, batch: Array, observed: bool = False) -> Array:
-        has_axis = self.channels and not (observed and self.is_fixed)
-        return batch if has_axis else batch[..., 0]
 
     def simulate(self, clean: Array, rng: np.random.Generator) -> Array:
         """Return noisy observations of a clean batch."""

@@ -19,7 +19,7 @@ from rankmap.operators._separable import Separable
 Mode = Literal["mirror", "reflect", "nearest", "wrap", "constant"]
 
 # scipy.ndimage's names for the borders, and numpy.pad's.
-_PAD_MODES: dict[str, Any] = {
+PAD_MODES: dict[str, Any] = {
     "mirror": "reflect",
     "reflect": "symmetric",
     "nearest": "edge",
@@ -98,8 +98,8 @@ class Convolution(AnyShape):
 
 
 def as_mode(mode: Any) -> Mode:
-    if not isinstance(mode, str) or mode not in _PAD_MODES:
-        raise ValueError(f"mode must be one of {', '.join(_PAD_MODES)}, not {mode!r}.")
+    if not isinstance(mode, str) or mode not in PAD_MODES:
+        raise ValueError(f"mode must be one of {', '.join(PAD_MODES)}, not {mode!r}.")
     return cast(Mode, mode)
 
 
@@ -140,7 +140,7 @@ class _FourierConvolution(Operator):
 def _padding(length: int, taps: int, mode: Mode) -> sparse.csr_array:
     """Return the matrix that continues a line far enough for a kernel of ``taps`` entries."""
     # Positions count from 1, which leaves 0 for the zeros of mode "constant".
-    source = np.pad(np.arange(1, length + 1), ((taps - 1) // 2, taps // 2), _PAD_MODES[mode])
+    source = np.pad(np.arange(1, length + 1), ((taps - 1) // 2, taps // 2), PAD_MODES[mode])
     rows = np.flatnonzero(source)
     return sparse.csr_array((np.ones(len(rows)), (rows, source[rows] - 1)), (len(source), length))
 

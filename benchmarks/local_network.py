@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -12,12 +13,12 @@ LAYERS, WIDTH, BATCH, CROP, RATE = 7, 24, 8, 40, 3e-3
 
 
 def train(clean: np.ndarray, sigma: float, budget: float) -> nn.Module:
-    """Return a network that predicts the noise in 8-bit images, after ``budget`` processor seconds."""
+    """Return a network that predicts the noise, trained for ``budget`` processor seconds."""
     torch.set_num_threads(1)
     torch.manual_seed(0)
     rng, widths = np.random.default_rng(0), [1, *[WIDTH] * (LAYERS - 1), 1]
     layers: list[nn.Module] = []
-    for before, after in zip(widths, widths[1:], strict=False):
+    for before, after in pairwise(widths):
         layers += [nn.Conv2d(before, after, 3, padding=1), nn.ReLU(inplace=True)]
     network = nn.Sequential(*layers[:-1]).to(memory_format=torch.channels_last)
     optimiser = torch.optim.Adam(network.parameters(), RATE, fused=True)

@@ -18,12 +18,13 @@ from rankmap._local.stage import Stage, coarsened
 from rankmap._local.workers import in_parallel
 
 MOST_EXPERTS = 500
-PATCHES_PER_EXPERT = 600
+PLACES_PER_EXPERT, PATCHES_PER_EXPERT = 2000, 400
+"""The least distinct pixels, and training patches, for each expert of the deepest tree tried."""
 MOST_WEIGHTS = 3e6
 """In one stage. This bounds the size of a model, and the memory of its moments."""
 ROUTER_PATCHES = 1000
 """A tree is grown on this many patches for each leaf."""
-SHRINKAGES = (100.0, 400.0, 1600.0, 6400.0, 25600.0)
+SHRINKAGES = (25.0, 100.0, 400.0, 1600.0, 6400.0)
 """How many patches' worth of its parent's moments a node may get."""
 LEVEL_GAIN = 0.005
 """In decibels, for a level of the tree to stay."""
@@ -104,12 +105,12 @@ class StageFitter:
         batches = [batch.at(zoom) for batch in self.training]
         layout = Layout(prod(grid.patch), 1 + len(batches[0].others), batches[0].target.shape[-1])
         matrix = layout.inputs + 1, layout.inputs + 1 + layout.outputs
-        values = min(self.distinct_values, sum(batch.target.size for batch in self.training))
-        patches = values / layout.channels / prod(grid.stride) / prod(zoom)
+        places = sum(batch.target.size for batch in batches) / layout.channels
         supported = min(
             MOST_EXPERTS,
             MOST_WEIGHTS / (layout.inputs * layout.outputs),
-            patches / PATCHES_PER_EXPERT,
+            self.distinct_values / layout.channels / prod(zoom) / PLACES_PER_EXPERT,
+            places / prod(grid.stride) / PATCHES_PER_EXPERT,
         )
         branching = Branching.of(self.experts or max(int(supported), 1), by_brightness)
         router = self._router(batches, grid, branching)

@@ -113,7 +113,7 @@ def _next_stage(
 
 
 def calibrated(cascade: Cascade, held_out: Sequence[Pair]) -> Cascade:
-    """Return a cascade whose narrow and wide bars alike cover 95% of errors at 1.96 times their size."""
+    """Return a cascade in which 1.96 bars cover 95% of errors, for narrow and wide bars alike."""
 
     def measured(pair: Pair) -> Array:
         _, estimate, spread = cascade.refine(pair[0], with_spread=True)

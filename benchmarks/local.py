@@ -26,12 +26,22 @@ import rankmap
 from benchmarks import local_peers as peers
 from benchmarks.commands import python
 from benchmarks.harness import Row, line, seconds
+from benchmarks.local_data import camera_shake, ellipsoids
 from benchmarks.local_peers import best_psnr, psnr
 from benchmarks.resources import peak_row
 from rankmap.operators import Convolution, Downsample, GaussianBlur, Radon
 
 PUBLISHED_BM3D = {15: 31.07, 25: 28.57, 50: 25.62}
 """On BSD68, from Zhang et al. 2017."""
+_LOAD = """
+import rankmap, tifffile
+model, image = rankmap.load("model.safetensors"), tifffile.imread("large.tif")
+"""
+_COMMAND = """
+import runpy, sys
+sys.argv[1:] = ["apply", "model.safetensors", "{}.tif", "-o", "out.tif"]
+runpy.run_module("rankmap", run_name="__main__")
+"""
 
 
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[Any, float]:
@@ -53,26 +63,8 @@ def fact(job: str, value: str, target: str = "", met: bool = True) -> Row:
     return Row(job, "", value, "", "", target, met)
 
 
-def camera_shake() -> np.ndarray:
-    """Return a 19×19 kernel along a curved path."""
-    t, kernel = np.linspace(0, 1, 400), np.zeros((19, 19))
-    y, x = 8 + 7 * np.sin(4.2 * t + 0.3) * (1 - 0.3 * t), 1.5 + 15 * t**1.3 + 1.2 * np.sin(9 * t)
-    for down, right in np.ndindex(2, 2):
-        weights = (1 - abs(y % 1 - down)) * (1 - abs(x % 1 - right))
-        np.add.at(kernel, (y.astype(int) + down, x.astype(int) + right), weights)
-    return kernel / kernel.sum()
-
-
-def ellipsoids(count: int, side: int, seed: int) -> np.ndarray:
-    rng, points = np.random.default_rng(seed), np.indices((side,) * 3).T / side
-    volumes = np.zeros((count, side, side, side), np.float32)
-    for volume in volumes:
-        for _ in range(12):
-            turned = (points - rng.uniform(0.2, 0.8, 3)) @ np.linalg.qr(rng.normal(size=(3, 3)))[0]
-            volume += rng.uniform(10, 50) * (
-                ((turned / rng.uniform(0.05, 0.35, 3)) ** 2).sum(-1) < 1
-            )
-    return volumes
+def with_times(job: str, fitting: float, applying: float, pixels: int) -> str:
+    return f"{job} (fit in {seconds(fitting)}, {seconds(applying * 1e6 / pixels)} per megapixel)"
 
 
 @dataclass
@@ -177,11 +169,8 @@ class Jobs:
     ) -> Iterator[Row]:
         model, spent, observed, clean = self._trial(**settings)
         outputs, applying = timed(lambda: model.predict(observed))
-        per_megapixel = seconds(applying * 1e6 / sum(each.size for each in clean))
-        job, ours = (
-            f"{job} (fit in {seconds(spent)}, {per_megapixel} per megapixel)",
-            psnr(outputs, clean),
-        )
+        job = with_times(job, spent, applying, sum(each.size for each in clean))
+        ours = psnr(outputs, clean)
         yield gain(job, peer, ours, best_psnr(methods, observed, clean), target)
         yield gain(
             "The same",
@@ -254,7 +243,7 @@ class Jobs:
         noisy, clean = model.simulate(ellipsoids(2, 96, seed=1), seed=1)
         outputs, applying = timed(lambda: model.predict(noisy))
         slices = rankmap.LocalMap(noise=25).fit(np.concatenate(train))
-        job = f"Volumes, σ = 25 (fit in {seconds(spent)}, {seconds(applying * 1e6 / noisy.size)} per million voxels)"
+        job = with_times("Volumes, σ = 25", spent, applying, noisy.size)
         yield gain(
             job,
             "a map for slices",
@@ -269,7 +258,7 @@ class Jobs:
         noisy, clean = model.simulate([pictures.astronaut()], seed=1)
         outputs, applying = timed(lambda: model.predict(noisy), repeats=2)
         planes = np.stack(self._denoising[0].predict(list(np.moveaxis(noisy[0], -1, 0))), axis=-1)
-        job = f"Colour, σ = 25, from 3 photographs (fit in {seconds(spent)}, {seconds(applying * 3e6 / planes.size)} per megapixel)"
+        job = with_times("Colour, σ = 25, from 3 photographs", spent, applying, planes.size // 3)
         yield gain(job, "the grey map on each channel", psnr(outputs, clean), psnr([planes], clean))
 
     def sizes(self) -> Iterator[Row]:
@@ -287,11 +276,9 @@ class Jobs:
             large = np.tile(noisy[0].clip(0, 255).astype(np.uint8), (26, 18))[:8192, :8192]
             tifffile.imwrite(Path(folder, "large.tif"), large)
             tifffile.imwrite(Path(folder, "small.tif"), large[:64, :64])
-            setup = "import rankmap, tifffile\nmodel, image = rankmap.load('model.safetensors'), tifffile.imread('large.tif')"
-            command = "import sys, runpy; sys.argv[1:] = ['apply', 'model.safetensors', '{}.tif', '-o', 'out.tif']\n"
-            command += "runpy.run_module('rankmap', run_name='__main__')"
+            setup = _LOAD
             start = time.perf_counter()
-            python("-c", command.format("small"), folder=folder)
+            python("-c", _COMMAND.format("small"), folder=folder)
             yield fact("`rankmap apply`, 64×64, by the clock", seconds(time.perf_counter() - start))
             for job, code, limit, before in [
                 (
@@ -300,7 +287,7 @@ class Jobs:
                     4 * large.size + 300e6,
                     setup,
                 ),
-                ("Memory of `rankmap apply`, 8192×8192", command.format("large"), 300e6, ""),
+                ("Memory of `rankmap apply`, 8192×8192", _COMMAND.format("large"), 300e6, ""),
             ]:
                 start = time.perf_counter()
                 row = peak_row(job, code, limit, folder, before)

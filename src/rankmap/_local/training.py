@@ -82,6 +82,8 @@ def _leading(batches: list[Batch], values: int) -> list[Batch]:
 
 def _best_design(fitter: StageFitter, designs: Sequence[Design]) -> Design:
     """Return the design whose first stage does best on part of the data."""
+    if len(designs) == 1 == fitter.experts:
+        return designs[0]
     training, held_out = _leading(fitter.training, PILOT_VALUES), fitter.held_out
     pilot = replace(fitter, training=training, held_out=_leading(held_out, PILOT_VALUES // 4))
 

@@ -121,6 +121,6 @@ class Likeness(NamedTuple):
             return first, "values far outside the range of the training inputs"
         if narrow[first]:
             return first, "a far narrower range of values than the training inputs"
-        # These are the usual levels, since the powers are those of the lower quartile.
-        level = quiet[first] / 0.9 if noisier[first] else typical[first] / 1.1
+        # The powers are those of the lower quartile, which lies between the two levels.
+        level = np.sqrt(quiet[first] * np.fmax(typical[first], quiet[first]))
         return first, f"about {level:.2g} times the noise of the training inputs"

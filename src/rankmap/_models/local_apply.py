@@ -162,7 +162,11 @@ class Restorer:
         if not (tiles := self.tiles_for(inputs.shapes[0])):
             values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
             chunks = [
-                da.from_delayed(shared._chunk_task(chunk), (count, length, *shape), dtype)
+                da.from_delayed(
+                    dask.delayed(Restorer._chunk_task)(shared, chunk),
+                    (count, length, *shape),
+                    dtype,
+                )
                 for chunk, length in zip(values.to_delayed().ravel(), values.chunks[0], strict=True)
             ]
             return list(da.concatenate(chunks, axis=1))
@@ -171,7 +175,9 @@ class Restorer:
             if axis == self.problem.axes:
                 (tile,) = tiles
                 window = tile.read(lambda where: values[(place, *where)])
-                task = shared._tile_task(dask.delayed(tile, traverse=False), window, place)
+                task = dask.delayed(Restorer._tile_task)(
+                    shared, dask.delayed(tile, traverse=False), window, place
+                )
                 lengths = (part.stop - part.start for part in tile.fills)
                 return da.from_delayed(task, (count, *lengths, *shape[axis:]), dtype)
             starts = sorted({tile.fills[axis].start for tile in tiles})

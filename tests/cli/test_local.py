@@ -126,7 +126,10 @@ def test_mistakes_name_the_file_and_the_cure(shell, photographs, rng):
     for name, value in ("a", 1), ("b", np.nan):
         image = np.float32(photographs[0][0]) * value
         tifffile.imwrite(f"gaps/{name}.tif", image, photometric="rgb")
+    save("cut", photographs[0])
+    Path("cut/sample 70.png").write_bytes(Path("cut/p0.png").read_bytes()[:200])
     for command, message in [
+        ("apply m cut -o out", "sample 70.png"),
         ("fit local clean -o new", "--noise or --operator"),
         ("fit local clean --noise auto -o new", "as in --noise 12"),
         ("fit local clean --noise poisson:gian=2 -o new", "Write poisson:gain=2,sigma=3"),

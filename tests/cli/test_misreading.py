@@ -109,7 +109,9 @@ def test_a_point_spread_function_in_counts_and_a_mask_from_pictures(shell, rng):
     shell(f"fit inverse colour.npy --operator {operator} --noise 0.1 -o m")
     expected = Mask((5, 6, 3), keep) @ Convolution(kernel=counts / counts.sum())
     assert_map(rankmap.InverseMap(operator=expected, noise=0.1).fit(colour))
-    assert "input" in shell.error(f"fit forward colour.npy --operator {operator} -o mask.png")
+    assert "cannot write" in shell.error(
+        f"fit forward colour.npy --operator {operator} -o mask.png"
+    )
 
 
 @pytest.mark.parametrize(

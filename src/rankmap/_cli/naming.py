@@ -12,7 +12,8 @@ from typing import Any
 
 from rankmap._io.dataset import Dataset
 
-_SAMPLE = re.compile(r"^the input|\b(sample|pair) (\d+)(?: of ([Xy])\b)?")
+# What follows the number tells these from a file called "sample 7.png".
+_SAMPLE = re.compile(r"^the input|\b(sample|pair) (\d+)(?: of ([Xy])\b|(?= has | does not ))")
 
 
 @dataclass
@@ -26,20 +27,15 @@ class Names:
         return _SAMPLE.sub(self._name, message)
 
     def _name(self, found: re.Match[str]) -> str:
-        data, index = (
-            self.targets if found[3] == "y" else self.inputs,
-            self.first + int(found[2] or 0),
-        )
+        data = self.targets if found[3] == "y" else self.inputs
+        index = self.first + int(found[2] or 0)
         if len(data) == 1:
             name = data.source
-        elif data.files is not None:
-            name = (
-                str(Path(data.source, data.files[index]))
-                if Path(data.source).is_dir()
-                else data.files[index]
-            )
-        else:
+        elif data.files is None:
             name = f"sample {index} of {data.source}"
+        else:
+            folder = data.source if Path(data.source).is_dir() else ""
+            name = str(Path(folder, data.files[index]))
         return f"the pair of {name}" if found[1] == "pair" else name
 
 

@@ -35,9 +35,7 @@ class Side:
 
 def files_in(given: dict[str, Any]) -> list[str]:
     """Return the names of the files that the options name, or refuse one that is not there."""
-    files = [value for name, value in given.items() if _names_a_file(name, value)]
-    settings = str(given.get("operator")).replace("@", ",").split(",")
-    return files + [value for setting in settings if (value := setting.partition("=")[2].strip())]
+    return [value for name, value in given.items() if _names_a_file(name, value)]
 
 
 def _names_a_file(name: str, value: Any) -> bool:
@@ -115,12 +113,9 @@ def operator_of(text: str, samples: Side, order: Order, **options: Any) -> tuple
 def _per_entry(source: str, side: Side, order: Order) -> Array:
     """Read an array that is shaped like one sample. A one-row table is matched by name."""
     data, shape = open_data(source), side.space.shape
-    values = np.asarray(
-        data.with_columns(side.space.names).values if len(data) == 1 else data.values
-    )
-    if by_columns(
-        order, values.shape, shape, from_matlab=is_matlab(data.path) or is_matlab(side.path)
-    ):
+    values = np.asarray((data.with_columns(side.space.names) if len(data) == 1 else data).values)
+    from_matlab = is_matlab(data.path) or is_matlab(side.path)
+    if by_columns(order, values.shape, shape, from_matlab=from_matlab):
         return reshaped_by_columns(values[None], shape)[0]
     return values.squeeze() if values.size in (1, math.prod(shape)) else values
 

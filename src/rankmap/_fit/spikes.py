@@ -16,6 +16,7 @@ from rankmap._data.arrays import Array, Shape, adjoint, column_squares, is_compl
 from rankmap._fit import noise_floor
 from rankmap._fit.prior import Basis, ShrunkCovariance
 from rankmap._linalg.svd import SVD, Product, truncated_svd
+from rankmap._maps.filters import cosine_transform
 from rankmap._moments.statistics import Statistics
 
 _FOLDS = 5
@@ -72,25 +73,24 @@ def split_noise(
         identity = basis.appended(rows, basis.power / freedom, modes) if smooth else (rows, 0.0)
         return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance)
     if not smooth:
-        spikes = int(np.sum(axes.values**2 > variance * noise_floor.upper_edge(freedom, size)))
-        clean = math.sqrt(freedom) * _spikes(axes.leading(spikes), freedom, variance)
+        count = int(np.sum(axes.values**2 > variance * noise_floor.upper_edge(freedom, size)))
+        clean = math.sqrt(freedom) * _spikes(axes.leading(count), freedom, variance)
         return Denoised(ShrunkCovariance(clean), math.sqrt(variance), bound - variance)
 
     trust, surprise = 1.0, 0.0
     if examples is not None and len(examples) >= max(freedom / 2, 2 * _FOLDS):
         held = Basis.of(examples, grid, varying, size).coefficients
         trust, surprise = _cross_validated(held, grid, variance)
-    spikes_ = math.sqrt(trust) * _factors(basis.coefficients, freedom, grid, variance)
-    excess = _mode_variances(basis.power / freedom, spikes_, freedom, grid, variance) - variance
+    spikes = math.sqrt(trust) * _factors(basis.coefficients, freedom, grid, variance)
+    excess = _mode_variances(basis.power / freedom, spikes, freedom, grid, variance) - variance
     # A mode within two standard errors of the noise is left out, and counted as error.
     is_faint = excess < 2 * variance * math.sqrt(2 / max(freedom, noise_floor.POOLED_FREEDOM))
     faint, excess[is_faint] = excess[is_faint].sum() / size, 0.0
 
-    clean = np.zeros((len(spikes_), rows.shape[1]), rows.dtype)
-    waves = scipy.fft.idctn(spikes_.reshape(-1, *grid), axes=range(1, len(grid) + 1), norm="ortho")
-    clean[:, varying] = math.sqrt(freedom) * waves.reshape(-1, size)
+    clean = np.zeros((len(spikes), rows.shape[1]), rows.dtype)
+    clean[:, varying] = math.sqrt(freedom) * cosine_transform(spikes, grid, inverse=True)
     mixed, omitted = basis.appended(clean, freedom * excess, modes)
-    share = excess.sum() / (excess.sum() + squares(spikes_).sum() or 1.0)
+    share = excess.sum() / (excess.sum() + squares(spikes).sum() or 1.0)
     unmodelled = bound - variance + max(faint, surprise)
     return Denoised(ShrunkCovariance(mixed, float(share), omitted), math.sqrt(variance), unmodelled)
 

@@ -13,7 +13,7 @@ from rankmap._data.arrays import Array, squares
 from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
 from rankmap._data.threads import Advance
-from rankmap._gaps.gaussian import reciprocal
+from rankmap._maps.inversion import inverse_scales
 
 BLOCK_VALUES = 2**18
 
@@ -46,11 +46,11 @@ class Census(NamedTuple):
     weights: list[Array]
     """Of the samples, with zero for those that have nothing to teach."""
     subset: list[Array]
-    """Evenly spaced samples, at most a few blocks in all."""
+    """Evenly spaced samples, in pieces."""
 
     @property
     def variances(self) -> Array:
-        return self.scatter * reciprocal(self.known)
+        return self.scatter * inverse_scales(self.known)
 
 
 def take_census(batch: Batch, stride: int) -> Census:
@@ -73,7 +73,7 @@ def _count(stride: int, batch: Batch, rows: range, advance: Advance) -> Census:
         # Measured from one of its own values, a constant entry has no spread at all.
         origin = np.nan_to_num(joint[counted.argmax(axis=0), np.arange(batch.width)])
         moved, known = np.where(counted, joint - origin, 0), weights @ counted
-        step = weights @ moved * reciprocal(known)
+        step = weights @ moved * inverse_scales(known)
         with np.errstate(over="ignore", invalid="ignore"):
             scatter = np.maximum(weights @ squares(moved) - known * squares(step), 0)
         if not np.isfinite(scatter).all():
@@ -89,7 +89,7 @@ def _merge(parts: list[Census]) -> Census:
     total = parts[0]
     for part in parts[1:]:
         known, difference = total.known + part.known, part.mean - total.mean
-        share = part.known * reciprocal(known)
+        share = part.known * inverse_scales(known)
         total = Census(
             known,
             np.where(total.known > 0, total.mean + share * difference, part.mean),

@@ -9,8 +9,10 @@ import numpy as np
 import scipy
 
 from rankmap._data.arrays import Array, Shape, adjoint, column_squares, squares
-from rankmap._gaps.gaussian import Dense, LowRank, reciprocal
+from rankmap._gaps.gaussian import Dense, LowRank
 from rankmap._linalg import lapack
+from rankmap._maps.filters import cosine_transform
+from rankmap._maps.inversion import inverse_scales
 
 ALWAYS_DENSE = 1024
 """Samples of up to this many values get a full covariance, however few they are."""
@@ -33,7 +35,7 @@ _LEAST_LEFT, _HOPELESS = 0.05, 1.5
 def exact(mean: Array, covariance: Array) -> Dense:
     """Return the model with this very covariance, unless it is singular."""
     scales = np.sqrt(covariance.diagonal().real)
-    units = reciprocal(scales)
+    units = inverse_scales(scales)
     correlation = covariance * np.outer(units, units) + np.diag(scales == 0)
     if (whitening := lapack.whitening(correlation, _FLOOR)) is None:
         whitening = lapack.whitening(correlation + _FLOOR * np.eye(len(mean)))
@@ -158,13 +160,12 @@ def _cross_validated(
 
 def _smooth_prior(rows: Array, used: Array, grid: Shape) -> Array:
     """Return the covariance of the ``used`` entries, were the rows' cosine modes independent."""
-    axes, size = range(1, len(grid) + 1), math.prod(grid)
+    size = math.prod(grid)
 
     def modes(entries: Array) -> Array:
         whole = np.zeros((len(entries), size), entries.dtype)
         whole[:, used] = entries
-        whole = whole.reshape(-1, *grid)
-        return scipy.fft.dctn(whole, axes=axes, norm="ortho", overwrite_x=True).reshape(-1, size)
+        return cosine_transform(whole, grid)
 
     power = column_squares(modes(rows)) * (size / len(used))
     root = modes(np.eye(len(used))) * np.sqrt(power + _FLOOR * power.max())
@@ -178,7 +179,7 @@ def factored(mean: Array, rows: Array, count: float, noise: Array | float = 0.0)
     """
     own = column_squares(rows)
     scales = np.sqrt(own + noise)
-    units, varies = reciprocal(scales), own > 0
+    units, varies = inverse_scales(scales), own > 0
     rows, own, residual = rows * units, own * units**2, np.ones(len(mean))
     factors, freedom = rows[:0], round(min(count - 1, len(rows)))
     for _ in range(2 if freedom > 1 and varies.any() else 0):

@@ -16,8 +16,9 @@ from rankmap._data.threads import Advance
 from rankmap._gaps import covariance
 from rankmap._gaps.census import block_height, joint_blocks
 from rankmap._gaps.covariance import Evidence, Shrunk
-from rankmap._gaps.gaussian import Dense, reciprocal
+from rankmap._gaps.gaussian import Dense
 from rankmap._gaps.patterns import Group
+from rankmap._maps.inversion import inverse_scales
 
 _MOST_ROUNDS = 40
 _SETTLED = 0.3
@@ -104,7 +105,7 @@ def _rounds(
 
 def _movement(model: Dense, before: Evidence, after: Evidence) -> float:
     """Return the typical change of a moment, in coordinates where the samples are white."""
-    units = reciprocal(model.scales)
+    units = inverse_scales(model.scales)
     change = model.precision @ ((after.covariance - before.covariance) * np.outer(units, units))
     step = (after.mean - before.mean) * units
     total = np.sum(change * change.T) / len(step) + step @ model.precision @ step.conj()

@@ -11,8 +11,9 @@ from rankmap._data.arrays import Array, adjoint, column_squares
 from rankmap._fit.posed import Posed
 from rankmap._gaps import covariance
 from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
-from rankmap._gaps.gaussian import Gaussian, reciprocal
+from rankmap._gaps.gaussian import Gaussian
 from rankmap._linalg import lapack
+from rankmap._maps.inversion import inverse_scales
 from rankmap._moments import scatter
 from rankmap._moments.folds import Fold
 from rankmap._moments.gathered import Gathered
@@ -48,7 +49,7 @@ def with_lost_variance(gathered: Gathered, evidence: Evidence) -> Gathered:
 
 def _square_root(matrix: Array) -> Array:
     scales = np.sqrt(np.abs(matrix.diagonal()))
-    values, vectors = lapack.eigh(matrix * np.outer(reciprocal(scales), reciprocal(scales)))
+    values, vectors = lapack.eigh(matrix * np.outer(inverse_scales(scales), inverse_scales(scales)))
     used = values > len(values) * np.finfo(float).eps
     return adjoint(vectors[:, used] * np.sqrt(values[used])) * scales
 

@@ -17,16 +17,13 @@ import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, squares
 from rankmap._gaps.patterns import Group, grouped
+from rankmap._maps.inversion import inverse_scales
 
 _PROBES = 128
 
 
 def adjoints(matrices: Array) -> Array:
     return (matrices.conj() if matrices.dtype.kind == "c" else matrices).mT
-
-
-def reciprocal(scales: Array) -> Array:
-    return np.divide(1, scales, out=np.zeros(len(scales)), where=scales > 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +51,7 @@ class Gaussian:
 
     def standardised(self, rows: Array, gaps: Array) -> Array:
         standard = rows - self.mean
-        standard *= reciprocal(self.scales)
+        standard *= inverse_scales(self.scales)
         np.put(standard, np.flatnonzero(gaps), 0)
         return standard
 
@@ -112,7 +109,7 @@ class Dense(Gaussian):
         """Return what the other entries leave of each, in rows that the model was fitted to."""
         units = self.scales / self.precision.diagonal().real
         units = units if self.inflation is None else units * np.sqrt(self.inflation)
-        return (rows - self.mean) * reciprocal(self.scales) @ self.precision * units
+        return (rows - self.mean) * inverse_scales(self.scales) @ self.precision * units
 
     def error_covariances(self, pairs: Array, columns: Array, inverses: Array) -> Array:
         """Return the standardised errors' covariance for each pattern, given its ``P_mm⁻¹``."""
@@ -208,10 +205,10 @@ class LowRank(Gaussian):
         hidden = np.roll(gaps, size // 2 + math.isqrt(size) // 3, axis=1)
         hidden[:, :: max(size // _PROBES, 2)] = True
         hidden &= ~gaps & gaps.any(axis=1, keepdims=True)
-        both, weights = gaps | hidden, hidden * reciprocal(self.scales) ** 2
+        both, weights = gaps | hidden, hidden * inverse_scales(self.scales) ** 2
         errors = squares(np.where(hidden, self.filled(rows, both) - rows, 0))
         measured, expected = ((each * weights).sum(1) for each in (errors, self.variances(both)))
-        return np.maximum(measured * reciprocal(expected), 1)[:, None]
+        return np.maximum(measured * inverse_scales(expected), 1)[:, None]
 
 
 class RealParts(NamedTuple):

@@ -16,8 +16,9 @@ from rankmap._data.samples import Batch, Samples
 from rankmap._gaps import em
 from rankmap._gaps.census import Census, take_census
 from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
-from rankmap._gaps.gaussian import Dense, reciprocal
+from rankmap._gaps.gaussian import Dense
 from rankmap._gaps.wide import fill_wide
+from rankmap._maps.inversion import inverse_scales
 
 _SUBSET_VALUES = 2**20
 _PLENTY = 4
@@ -94,7 +95,7 @@ def _fill_scarce(rows: Array, weights: Array, batch: Batch, census: Census) -> E
         gaps, evidence = np.isnan(part), None
         # Filled values vary too little. Stretching what is unexplained of the known ones makes up
         # for that, except in a regression's inputs, whose expected values are the right ones.
-        stretch = np.sqrt(weights.sum() * reciprocal(weights @ ~gaps)) - 1
+        stretch = np.sqrt(weights.sum() * inverse_scales(weights @ ~gaps)) - 1
         stretch *= number == len(batch.sides) - 1
         if gaps.any() and part.shape[1] > ALWAYS_DENSE:
             fill_wide(part, mean, variances, stretch)

@@ -7,6 +7,7 @@ samples, whose covariance is small, and is learned from the many entries by the 
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,8 @@ from rankmap._gaps.gaussian import Dense
 _TOGETHER = 320
 """The most samples that fill one another. The cost of each grows with the square of this."""
 _ENTRIES_PER_SAMPLE = 16
+_LONGEST_RUN, _LEAST_WORTH = 8, 1.5
+"""A run of gaps counts as one entry, up to this length, and down to so many for each sample."""
 _FREE_MEAN = 10.0
 """The variance of a shift that all samples share, which leaves each entry's mean free."""
 
@@ -31,29 +34,37 @@ def fill_wide(rows: Array, mean: Array, variances: Array, stretch: Array) -> Non
     varying = np.random.default_rng(0).permutation(np.flatnonzero(variances))
     rows[:, variances == 0] = mean[variances == 0]
     centre, scales = mean[varying, None], np.sqrt(variances[varying, None])
-    teams = math.ceil(len(rows) / _TOGETHER)
+    teams, run = math.ceil(len(rows) / _TOGETHER), _run_length(np.isnan(rows))
     with reporter.get()("Fill gaps", len(rows)) as advance:
         for team in (rows[first::teams] for first in range(teams)):
             entries = team.T[varying]
             if (gaps := np.isnan(entries)).any():
                 standard = (entries - centre) / scales
-                model = _model_of_entries(standard[: _ENTRIES_PER_SAMPLE * _TOGETHER])
+                model = _model_of_entries(standard[: _ENTRIES_PER_SAMPLE * _TOGETHER], run)
                 standard = model.filled(standard, gaps)
                 entries += stretch[varying, None] * scales * model.residuals(standard)
                 team.T[varying] = np.where(gaps, standard * scales + centre, entries)
             advance(len(team))
 
 
-def _model_of_entries(entries: Array) -> Dense:
+def _run_length(gaps: Array) -> float:
+    """Return how much longer the runs of gaps are than if they were scattered, within limits."""
+    starts = np.count_nonzero(gaps[:, 1:] > gaps[:, :-1])
+    return float(np.clip(gaps.sum() * (1 - gaps.mean()) / max(starts, 1), 1, _LONGEST_RUN))
+
+
+def _model_of_entries(entries: Array, run: float) -> Dense:
     count, size = entries.shape
     start = np.zeros(size, entries.dtype), np.ones(size)
-    return em.in_memory(entries, np.ones(count), *start, adjust=_with_free_mean)[0]
+    # Neighbours say much the same. That matters where they go missing together, as under a cloud.
+    worth = min(max(count / run, _LEAST_WORTH * size), count)
+    return em.in_memory(entries, np.ones(count), *start, adjust=partial(_adjusted, worth))[0]
 
 
-def _with_free_mean(evidence: Evidence) -> Evidence:
+def _adjusted(worth: float, evidence: Evidence) -> Evidence:
     def centred(matrix: Array) -> Array:
         matrix = matrix - matrix.mean(axis=0)
         return matrix - matrix.mean(axis=1, keepdims=True)
 
     filled = centred(evidence.filled) + _FREE_MEAN
-    return evidence._replace(filled=filled, lost=centred(evidence.lost))
+    return evidence._replace(filled=filled, lost=centred(evidence.lost), worth=worth)

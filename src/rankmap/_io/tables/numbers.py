@@ -63,10 +63,9 @@ def decimal_mark(columns: Sequence[Any], options: Options | None) -> str | None:
     if any(votes.values()):
         return "." if votes["."] >= votes[","] else ","
     if mark := next((mark for mark in doubtful if unclear[mark].any()), None):
-        comma, point = "decimal=comma", "decimal=point"
-        options = (comma, point) if mark == "," else (point, comma)
-        subject = f"the '{mark}' in {cells[int(unclear[mark].argmax())]}"
-        raise doubt(subject, *zip(["a decimal mark", "between thousands"], options, strict=True))
+        this, other = ("comma", "point") if mark == "," else ("point", "comma")
+        readings = ("a decimal mark", f"decimal={this}"), ("between thousands", f"decimal={other}")
+        raise doubt(f"the '{mark}' in {cells[int(unclear[mark].argmax())]}", *readings)
     return "." if unclear["."].any() else None
 
 

@@ -175,7 +175,7 @@ def _interrupted(row: Row, last: Row) -> Refusal:
 
 def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | None:
     """Return the place of the header, which is at or above the first row full of numbers."""
-    worded, numbered = [], []
+    worded, numbered = list[int](), list[int]()
     for place, (_, cells) in enumerate(rows):
         names = pattern.names(cells, options)
         numbers, words = pattern.count(names or cells)

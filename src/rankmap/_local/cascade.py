@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._local.bars import Calibration
 from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.estimates import FirstEstimate, Interpolation
 from rankmap._local.stage import Stage
@@ -48,8 +49,7 @@ class Cascade:
     stages: tuple[Stage, ...]
     deviations: Array = field(default_factory=lambda: np.ones((1, 1), np.float32))
     """The RMS error at each place of each of the last stage's experts."""
-    calibration: Array = field(default_factory=lambda: np.ones((2, 1)))
-    """Some averages of those, and under each the factor that makes it an error bar."""
+    calibration: Calibration = field(default_factory=Calibration)
 
     def refine(
         self, observed: Array, with_spread: bool = False
@@ -68,8 +68,7 @@ class Cascade:
         _, estimate, spread = self.refine(observed, with_bars)
         results = [self.outputs.to_given(estimate, dtype)]
         if spread is not None:
-            spread *= np.interp(spread, *self.calibration)
-            results.append(spread * self.outputs.scale.astype(dtype))
+            results.append(self.calibration(spread, estimate) * self.outputs.scale.astype(dtype))
         return results
 
     @property

@@ -177,18 +177,24 @@ def _border_filters(
     return filters.astype(np.float32)
 
 
-def deconvolutions(kernel: Array, mode: Mode, lags: Array, noise: float) -> list[Deconvolution]:
+def deconvolutions(
+    kernel: Array, mode: Mode, lags: Array, noise: float, shortest: int
+) -> list[Deconvolution]:
     """Return the Wiener filter with each treatment of the borders, the plainest first.
 
     ``lags`` is the clean samples' autocorrelation, and ``noise`` the noise's variance.
+    Border filters must fit into the ``shortest`` length of a training piece.
     """
     kernel = kernel.reshape(kernel.shape + (1,) * (lags.ndim - kernel.ndim))
     noise += LEAST_NOISE**2 * abs(kernel).sum() ** 2 + 1e-30
     variance, found = lags[tuple(n // 2 for n in lags.shape)], None
+    is_even = all(np.allclose(kernel, np.flip(kernel, axis)) for axis in range(kernel.ndim))
+    is_stationary = mode == "wrap" or (is_even and mode in ("mirror", "reflect"))
+    deepest = min(DEEPEST_BORDER, shortest // 2) if kernel.ndim == 2 and not is_stationary else 0
     for width in WIDTHS:
         radii = tuple(ceil(width * (taps / 2 + 3)) for taps in kernel.shape)
         grid = tuple(map(_period, radii, kernel.shape, lags.shape))
-        is_deep = mode != "wrap" and max(radii) > DEEPEST_BORDER
+        is_deep = found and max(found[2]) <= deepest < max(radii)
         if found and (prod(grid) > _LARGEST_GRID or is_deep):
             break
         blur, prior = transfer(kernel, grid), transfer(lags, grid).real.clip(0)
@@ -209,11 +215,10 @@ def deconvolutions(kernel: Array, mode: Mode, lags: Array, noise: float) -> list
     if abs(kernel.sum()) < 0.1 * abs(blur).max():  # The mean is not observed.
         return [Deconvolution(kernel, mode, wiener, step)]
     plain = Deconvolution(kernel, mode, with_sum(wiener, 1 / kernel.sum()), step)
-    is_even = all(np.allclose(kernel, np.flip(kernel, axis)) for axis in range(kernel.ndim))
-    if plain.periodic or (is_even and mode in ("mirror", "reflect")):
+    if is_stationary:
         return [plain]
     continued = replace(plain, continued=True)
-    if kernel.ndim != 2 or max(radii) > DEEPEST_BORDER:
+    if max(radii) > deepest:
         return [plain, continued]
     rows = _border_filters(kernel, mode, lags, noise, radii)
     columns = _border_filters(kernel.T, mode, lags.T, noise, radii[::-1])

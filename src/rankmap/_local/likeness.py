@@ -91,7 +91,7 @@ class Likeness(NamedTuple):
         groups = _Blocks(*(side[: len(side) // size * size].reshape(-1, size) for side in every))
         (quiet, _), (typical, _) = likeness._noise_levels(groups)
         least = np.fmin.reduce(typical, initial=1.0)
-        most = np.quantile(np.fmax(quiet, 1.0), 0.97 if is_noisy else 1.0)
+        most = np.quantile(np.fmax(quiet, 1.0), 0.97 if is_noisy else 1.0, method="higher")
         bounds = [least, most] if is_noisy else [0.0, TEXTURE_MARGIN * most]
         return likeness._replace(levels=np.array(bounds, float))
 

@@ -101,7 +101,10 @@ def fit_start(operator: Operator | None, factors: Shape, pairs: Pairs) -> FirstE
                 correlation((clean, clean) for _, clean in pairs),
                 _noise_variance(operator, pairs),
             )
-            return _best(deconvolutions(operator.kernel, operator.mode, lags, noise), pairs)
+            shortest = min(pairs[0][1].shape[1:-1])
+            return _best(
+                deconvolutions(operator.kernel, operator.mode, lags, noise, shortest), pairs
+            )
     starts = Interpolation(factors, centred=True), Interpolation(factors, centred=False)
     return _best(starts, pairs[:1])
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._data.threads import Advance, reporter
+from rankmap._local.bars import Calibration
 from rankmap._local.cascade import Cascade, side_inputs
 from rankmap._local.fitting import Batch, Design, Fitted, StageFitter, decibels, mean_squared_error
 from rankmap._local.pieces import TRAINING_VALUES
@@ -23,7 +24,6 @@ LARGER_PATCH_GAIN = 0.2
 MOST_STAGES = 8
 COARSE_TURN = 1
 """This stage works at half the resolution if that gains. It sees further, at a lower cost."""
-_BAR_SHARES = (0.1, 0.3, 0.5, 0.7, 0.85, 0.95)
 _FULL_DEPTH = 3
 """Behind more stages than this, less data is drawn, so that time grows with the stages alone."""
 PILOT_VALUES = 2**20
@@ -82,7 +82,7 @@ def _leading(batches: list[Batch], values: int) -> list[Batch]:
 
 def _best_design(fitter: StageFitter, designs: Sequence[Design]) -> Design:
     """Return the design whose first stage does best on part of the data."""
-    if len(designs) == 1 == fitter.experts:
+    if len(designs) == 1 and (fitter.experts == 1 or designs[0].by_brightness):
         return designs[0]
     training, held_out = _leading(fitter.training, PILOT_VALUES), fitter.held_out
     pilot = replace(fitter, training=training, held_out=_leading(held_out, PILOT_VALUES // 4))
@@ -91,8 +91,8 @@ def _best_design(fitter: StageFitter, designs: Sequence[Design]) -> Design:
         return pilot.fit(design, 0, (1,) * len(design.patch), search=False).error
 
     best, least = designs[0], error(designs[0])
-    for index, design in enumerate(designs):
-        other = design._replace(by_brightness=best.by_brightness or not index)
+    for design in [best._replace(by_brightness=True)] * (not best.by_brightness) + [*designs[1:]]:
+        other = design._replace(by_brightness=design.by_brightness or best.by_brightness)
         needed = LARGER_PATCH_GAIN if prod(other.patch) > prod(best.patch) else LEAST_GAIN
         if decibels(least, found := error(other)) >= needed:
             best, least = other, found
@@ -114,22 +114,15 @@ def _next_stage(
     return fitter.fit(design, turn, (1,) * len(zoom))
 
 
-def calibrated(cascade: Cascade, held_out: Sequence[Pair]) -> Cascade:
-    """Return a cascade in which 1.96 bars cover 95% of errors, for narrow and wide bars alike."""
-
-    def measured(pair: Pair) -> Array:
+def _calibrated(cascade: Cascade, held_out: Sequence[Pair], by_brightness: bool) -> Cascade:
+    def measured(pair: Pair) -> tuple[Array, Array, Array]:
         _, estimate, spread = cascade.refine(pair[0], with_spread=True)
         assert spread is not None
-        return np.stack([spread.ravel(), abs(estimate - pair[1]).ravel()])
+        return spread, estimate, pair[1]
 
-    spreads, misses = np.concatenate(in_parallel(measured, held_out), axis=1)
-    order = np.argsort(spreads)
-    edges = (np.array(_BAR_SHARES) * len(order)).astype(int)
-    is_varied = len(cascade.deviations) > 1 and len(order) >= 10_000
-    bins = np.split(order, edges) if is_varied else [order]
-    ratios = misses / np.maximum(spreads, 1e-20)
-    knots = [(np.median(spreads[b]), max(np.quantile(ratios[b], 0.95) / 1.96, 0.1)) for b in bins]
-    return replace(cascade, calibration=np.array(knots).T)
+    return replace(
+        cascade, calibration=Calibration.fit(in_parallel(measured, held_out), by_brightness)
+    )
 
 
 def train(
@@ -176,4 +169,8 @@ def train(
         shrinkages.append(fitted.shrinkage)
         if settings.stages is None and turn == 0 and len(variances) == 1:
             break  # The data supports no more than a single linear map.
-    return Trained(calibrated(cascade, data.held_out), errors, shrinkages)
+    return Trained(
+        _calibrated(cascade, data.held_out, (design or settings.designs[0]).by_brightness),
+        errors,
+        shrinkages,
+    )

@@ -51,7 +51,11 @@ class Pieces:
         factors, per_place = problem.factors, prod(problem.factors) * max(problem.channels, 1)
         shapes = _shared_lengths(problem, observed, targets)
         kernel = getattr(problem.operator, "kernel", np.ones(1))
-        least_side = None if problem.is_fixed else max(_LEAST_SIDE, 5 * max(kernel.shape))
+        least_side = (
+            None
+            if problem.is_fixed
+            else max(_LEAST_SIDE, min(16 * (max(kernel.shape) - 1), 100 + 4 * max(kernel.shape)))
+        )
         training, held_out = choose_pieces(shapes, per_place, least_side, rng)
         pieces = sorted({*training, *held_out})
         needed = _BYTES_PER_VALUE * per_place * sum(prod(piece.lengths) for piece in pieces)

@@ -13,6 +13,7 @@ from rankmap._data.arrays import Array
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._local import estimates
+from rankmap._local.bars import Calibration
 from rankmap._local.cascade import Cascade, Units
 from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.likeness import Likeness
@@ -103,7 +104,7 @@ def write_local(path: str | os.PathLike[str], model: LocalModel) -> None:
         tensors |= prefixed(f"stage{turn}", _stage_tensors(stage))
     tensors |= {
         "deviations": cascade.deviations,
-        "calibration": cascade.calibration,
+        **prefixed("calibration", cascade.calibration._asdict()),
         **prefixed("input", cascade.inputs._asdict()),
         **prefixed("output", cascade.outputs._asdict()),
         **prefixed("likeness", model._likeness._asdict()),
@@ -138,7 +139,7 @@ def parse_local(
             start,
             tuple(_stage(s, under(f"stage{t}", tensors)) for t, s in enumerate(header["stages"])),
             tensors["deviations"],
-            tensors["calibration"],
+            Calibration(**under("calibration", tensors)),
         )
         container.require_sound(path, tensors, _shapes(cascade, max(problem.channels, 1)))
         record = Record(*(header[name] for name in Record._fields))

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from rankmap._data.arrays import Shape
+from rankmap._data.labelled import turned_like
 from rankmap._data.memory import require_memory
 from rankmap._local.cascade import Cascade
 from rankmap._local.fitting import Design, mean_squared_error
@@ -46,7 +47,7 @@ def fit_local(
     `rankmap.LocalMap` documents the parameters.
     """
     observed = None if y is None else Collection.of(X, "X")
-    targets = Collection.of(X, "X") if y is None else Collection.of(y, "y")
+    targets = Collection.of(X, "X") if y is None else Collection.of(turned_like(y, X), "y")
     problem = LocalProblem.of(observed, targets, operator, noise, channels)
     designs = _designs(problem, targets, patch)
     counts = _count("experts", experts, 1, _MOST_EXPERTS), _count("stages", stages, 0, 64)
@@ -148,7 +149,7 @@ def _designs(problem: LocalProblem, targets: Collection, patch: Any) -> list[Des
         # With a stride that is the factor, every patch meets the observed values alike.
         steps = (k if 1 < k <= 4 else stride for k in problem.factors)
         strides = (min(step, max(1, n // 2)) for step, n in zip(steps, lengths, strict=True))
-        return Design(lengths, tuple(strides))
+        return Design(lengths, tuple(strides), bool(problem.noise and problem.noise.gain))
 
     if not (isinstance(patch, str) and patch == "auto"):
         given = list(patch) if isinstance(patch, list | tuple) else [patch] * axes

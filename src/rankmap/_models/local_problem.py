@@ -9,16 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.shapes import describe
 from rankmap._local.estimates import observe
 from rankmap._maps.noise import Noise, PoissonNoise
 from rankmap._models.local_samples import Collection, describe_kind
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
-
-
-def _size(shape: Shape) -> str:
-    return "×".join(map(str, shape))
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,13 +84,13 @@ class LocalProblem:
             if self.operator is not None and self.is_fixed:
                 if shape != self.operator.input_shape:
                     raise ValueError(
-                        f"{name} is {_size(shape)}, but the operator takes only "
-                        f"{_size(self.operator.input_shape)}. Crop or resize the samples to that."
+                        f"{name} is {describe(shape)}, but the operator takes only "
+                        f"{describe(self.operator.input_shape)}. Crop or resize the samples to that."
                     )
                 continue
             self._require_kind(shape, name, False)
             if any(n < factor for n, factor in zip(shape, self.factors, strict=False)):
-                raise ValueError(f"{name} is {_size(shape)}: smaller than one observed value.")
+                raise ValueError(f"{name} is {describe(shape)}: smaller than one observed value.")
 
     def output_shape(self, shape: Shape, name: str = "the input", is_array: bool = False) -> Shape:
         """Return the shape that an input of this shape is restored to, or refuse it."""
@@ -126,8 +123,8 @@ class LocalProblem:
             gaps = (abs(a - b) >= most for a, b, most in zip(made, wanted, slack, strict=False))
             if len(made) != len(wanted) or any(gaps):
                 raise ValueError(
-                    f"pair {index} does not match: an input of {_size(observed.shapes[index])} "
-                    f"needs a target of {_size(made)}, not {_size(wanted)}. Every target must be "
+                    f"pair {index} does not match: an input of {describe(observed.shapes[index])} "
+                    f"needs a target of {describe(made)}, not {describe(wanted)}. Every target must be "
                     "its input's size, or the same whole multiple of it. Crop or resize them."
                 )
 

@@ -110,8 +110,6 @@ class _OneOf:
 
 def finite(part: Any, name: str, where: tuple[slice, ...] = ()) -> Array:
     """Return values as a NumPy array, or say where in the sample ``name`` they have a gap."""
-    if np.ma.is_masked(part):
-        part = part.astype(np.result_type(part.dtype, np.float32)).filled(np.nan)
     values = arrays.to_numpy(part)
     if values.dtype.kind not in "biufc":
         raise TypeError(f"{name} must hold numbers, not values of type {values.dtype}.")

@@ -1,0 +1,144 @@
+"""Applying a local map to inputs of any size and form."""
+
+import tracemalloc
+
+import dask.array as da
+import numpy as np
+import pytest
+
+import rankmap
+from rankmap._local import stage, tiles
+from rankmap.operators import Convolution, Downsample
+
+
+@pytest.fixture
+def small_tiles(monkeypatch):
+    def shrink():
+        monkeypatch.setattr(tiles, "WORKING_VALUES", 2**13)
+        monkeypatch.setattr(stage, "BAND_VALUES", 2**15)
+
+    return shrink
+
+
+def assert_same(first, second):
+    # Rounding differs with the shape of a product, and can tip a tie between two experts.
+    assert np.mean(abs(np.asarray(first) - second) > 1e-4) < 1e-3
+
+
+@pytest.mark.parametrize(
+    "operator",
+    [
+        None,
+        Downsample(factor=(2, 3)),
+        *(Convolution(None, [[0.7, 0], [0, 0.3]], mode) for mode in ("wrap", "mirror")),
+    ],
+    ids=["noise", "downsample", "wrap", "mirror"],
+)
+def test_tiles_give_the_untiled_result(denoiser, phantoms, large, small_tiles, operator):
+    estimator = rankmap.LocalMap(operator, 0.3, patch=4, experts=8, stages=2)
+    model = denoiser if operator is None else estimator.fit(phantoms[:6]).map_
+    observed, _ = model.simulate([large], seed=0)
+    whole = model.predict(observed, return_std=True)
+    small_tiles()
+    assert len(list(model.tiles(observed[0]))) >= 4
+    assert_same(model.predict(observed, return_std=True), whole)
+    lazy = model.predict(da.from_array(observed[0][None], chunks=64), return_std=True)
+    assert_same(da.compute(*lazy), whole)
+
+
+def test_every_form_of_input_is_answered_in_kind(denoiser, phantoms, tmp_path):
+    noisy, _ = denoiser.simulate(phantoms[30:34], seed=0)
+    restored = denoiser.predict(noisy)
+    assert restored.dtype == np.float64
+    assert denoiser.predict(noisy.astype(np.float32)).dtype == np.float32
+    assert_same(denoiser.predict(noisy[..., None]), restored[..., None])
+    assert_same(denoiser.predict(np.asfortranarray(noisy)), restored)
+
+    mixed = denoiser.predict([noisy[0], noisy[1, :1, :3], noisy[2].tolist()])
+    assert [each.shape for each in mixed] == [(48, 48), (1, 3), (48, 48)]
+    assert_same(mixed[::2], restored[::2])
+
+
+def test_a_tensor_gives_a_tensor(denoiser, phantoms, torch):
+    noisy, _ = denoiser.simulate(phantoms[30:32], seed=0)
+    assert_same(denoiser.predict(torch.asarray(noisy)).numpy(), denoiser.predict(noisy))
+
+
+def test_a_dask_array_is_not_read_until_it_is_computed(denoiser, phantoms):
+    noisy, reads = denoiser.simulate(phantoms[30:35], seed=0)[0], []
+
+    def read(block):
+        reads.append(block.shape)
+        return block
+
+    lazy = denoiser.predict(
+        da.from_array(noisy, chunks=(2, 30, 48)).map_blocks(read, meta=noisy[:0])
+    )
+    assert not reads
+    assert_same(lazy.compute(), denoiser.predict(noisy))
+
+
+def test_predict_into_rounds_for_integers_and_never_overwrites_its_source(denoiser, large):
+    (noisy,), _ = denoiser.simulate([large], seed=0)
+    out, bars = np.empty(large.shape, np.uint8), np.empty(large.shape)
+    denoiser.predict_into(noisy, out, bars)
+    (restored,), (wanted_bars,) = denoiser.predict([noisy], return_std=True)
+    np.testing.assert_array_equal(out, restored.round().clip(0))
+    np.testing.assert_array_equal(bars, wanted_bars)
+    with pytest.raises(ValueError, match="is the source"):
+        denoiser.predict_into(noisy, noisy[:])
+
+
+def test_memory_does_not_grow_with_the_image(denoiser, large, small_tiles):
+    small_tiles()
+    peaks = []
+    for image in large, np.tile(large, (2, 2)):
+        (noisy,), _ = denoiser.simulate([image], seed=0)
+        out = np.empty_like(noisy)
+        tracemalloc.start()
+        denoiser.predict_into(noisy, out)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[1] < 1.5 * peaks[0]
+
+
+@pytest.mark.parametrize(
+    ("scale", "sigma", "message"),
+    [
+        (1, 2, "about (1.9|2|2.1) times the noise"),
+        (1, 0.5, r"about 0\.[45]\d? times"),
+        (255, 255, "far outside the range"),
+    ],
+)
+def test_an_unlike_input_is_noticed(denoiser, large, rng, scale, sigma, message):
+    like, unlike = large + rng.normal(size=large.shape), rng.normal(scale * large, sigma)
+    with pytest.warns(rankmap.UnlikeInputWarning, match=f"sample 1 has .*{message}"):
+        denoiser.predict([like, unlike])
+
+
+def test_clipping_and_padding_are_not_taken_for_less_noise(denoiser, large, rng):
+    noisy = large + rng.normal(size=large.shape)
+    for image in noisy.clip(0), np.pad(noisy, 100):
+        assert (
+            denoiser._likeness.difference(
+                denoiser._cascade.inputs.to_working(image[None, ..., None])
+            )
+            is None
+        )
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        (np.zeros((20, 20)), r"\[image\]"),
+        (np.zeros((20, 20, 3)), r"\[image\]"),
+        ([np.zeros((20, 20, 3))], "takes images with one channel"),
+        ([np.zeros((0, 5))], "is empty"),
+        (np.pad([[[np.inf]]], ((1, 0), (2, 0), (9, 0))), r"sample 1 of X holds inf at \(2, 9\)"),
+        ([np.ma.masked_equal(np.eye(9), 1)], "holds nan"),
+        ([np.full((9, 9), "a")], "must hold numbers"),
+    ],
+)
+def test_bad_input_is_refused_by_name(denoiser, inputs, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        denoiser.predict(inputs)

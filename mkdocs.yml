@@ -9,6 +9,7 @@ nav:
   - index.md
   - Guide:
       - choosing.md
+      - local-maps.md
       - learning-an-operator.md
       - frames.md
       - gaps.md

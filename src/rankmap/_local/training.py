@@ -46,6 +46,15 @@ class TrainingSet:
     held_out: Sequence[Pair]
     noisy_targets: bool
 
+    def some(self) -> list[Pair]:
+        """Return enough training batches for a first estimate, the largest samples first."""
+        pairs, values = [], 0
+        for draw in self.draws():
+            pairs.append(draw())
+            if (values := values + pairs[-1][1].size) >= PILOT_VALUES:
+                break
+        return sorted(pairs, key=lambda pair: -min(pair[1].shape[1:-1]))
+
 
 class Settings(NamedTuple):
     """None leaves a number to the data, and the rank full."""

@@ -150,7 +150,11 @@ def parse_local(
 
 def _shapes(cascade: Cascade, channels: int) -> dict[str, tuple[int | None, ...]]:
     """Return the shapes that the tensors must have, to agree with the header and one another."""
-    shapes: dict[str, tuple[int | None, ...]] = {"output.scale": (channels,)}
+    shapes: dict[str, tuple[int | None, ...]] = {
+        **dict.fromkeys(["output.offset", "output.scale"], (channels,)),
+        **dict.fromkeys(["input.offset", "input.scale"], (None,)),
+        **dict.fromkeys(["calibration.by_brightness", "calibration.by_spread"], (2, None)),
+    }
     has_step = not isinstance(cascade.start, estimates.Interpolation)
     for turn, stage in enumerate(cascade.stages):
         size, experts = prod(stage.grid.patch) * channels, stage.router.sizes[-1]
@@ -160,4 +164,12 @@ def _shapes(cascade: Cascade, channels: int) -> dict[str, tuple[int | None, ...]
             f"stage{turn}.biases": (experts, size),
             "deviations": (experts, size),
         }
+        for depth, level in enumerate(stage.router.levels):
+            nodes, name = stage.router.sizes[depth + 1], f"stage{turn}.level{depth}"
+            filters, children = level.filters.shape[-1], level.offsets.shape[-1]
+            shapes |= {
+                f"{name}.filters": (nodes, stage.router.basis.shape[-1], filters),
+                f"{name}.mixes": (nodes, filters, children),
+                f"{name}.offsets": (nodes, children),
+            }
     return shapes

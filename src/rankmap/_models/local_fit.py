@@ -63,7 +63,7 @@ def fit_local(
     pieces = Pieces.read(problem, observed, targets, rng)
     units = pieces.units(rng)
     data = pieces.training_set(*units, rng)
-    some = [draw() for draw in data.draws()[:4]]
+    some = data.some()
     start = fit_start(problem.operator, problem.factors, some)
     cascade = Cascade(*units, start, ())
     result = train(cascade, data, Settings(designs, *counts, lower_rank), rng)

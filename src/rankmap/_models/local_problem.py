@@ -79,13 +79,12 @@ class LocalProblem:
         )
 
     def require_targets(self, targets: Collection) -> None:
-        for shape in dict.fromkeys(targets.shapes):
-            name = f"sample {targets.shapes.index(shape)} of {targets.label}"
+        for shape, name in targets.distinct.items():
             if self.operator is not None and self.is_fixed:
                 if shape != self.operator.input_shape:
                     raise ValueError(
                         f"{name} is {describe(shape)}, but the operator takes only "
-                        f"{describe(self.operator.input_shape)}. Crop or resize the samples to that."
+                        f"{describe(self.operator.input_shape)}. Crop or resize it."
                     )
                 continue
             self._require_kind(shape, name, False)
@@ -106,11 +105,8 @@ class LocalProblem:
         return (*np.multiply(shape[: self.axes], self.factors).tolist(), *shape[self.axes :])
 
     def output_shapes(self, observed: Collection) -> list[Shape]:
-        known: dict[Shape, Shape] = {}
-        for index, shape in enumerate(observed.shapes):
-            if shape not in known:
-                name = f"sample {index} of {observed.label}"
-                known[shape] = self.output_shape(shape, name, observed.is_array)
+        distinct = observed.distinct.items()
+        known = {s: self.output_shape(s, name, observed.is_array) for s, name in distinct}
         return [known[shape] for shape in observed.shapes]
 
     def require_pairs(self, observed: Collection, targets: Collection) -> None:
@@ -124,8 +120,9 @@ class LocalProblem:
             if len(made) != len(wanted) or any(gaps):
                 raise ValueError(
                     f"pair {index} does not match: an input of {describe(observed.shapes[index])} "
-                    f"needs a target of {describe(made)}, not {describe(wanted)}. Every target must be "
-                    "its input's size, or the same whole multiple of it. Crop or resize them."
+                    f"needs a target of {describe(made)}, not {describe(wanted)}. "
+                    "Each target must be its input's size, or the same whole multiple of it. "
+                    "Crop or resize them."
                 )
 
     def as_batch(self, samples: Array, observed: bool = False) -> Array:
@@ -156,10 +153,10 @@ def _channel_count(targets: Collection, channels: bool | None) -> int:
             f"channels=True needs samples with two or more axes, not of shape {first}."
         )
     count = first[-1] if spatial_axes(first, channels) < len(first) else 0
-    for shape in dict.fromkeys(targets.shapes):
+    for shape, name in targets.distinct.items():
         if len(shape) != len(first) or (count and shape[-1] != count):
             raise ValueError(
-                f"sample {targets.shapes.index(shape)} of {targets.label} has shape {shape}, and "
+                f"{name} has shape {shape}, and "
                 f"sample 0 has {first}. Sizes may differ, but not the axes or the channels. "
                 "Convert them all to grey, or all to colour."
             )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,19 +59,26 @@ class Collection:
             )
         if not collection.shapes:
             raise ValueError(f"{label} has no samples.")
-        for shape in dict.fromkeys(collection.shapes):
+        for shape, name in collection.distinct.items():
             if not shape:
                 raise ValueError(
                     f"{label} holds single numbers. Samples lie along the first axis, so pass "
                     "[signal] for one signal."
                 )
             if not all(length >= 1 for length in shape):
-                place = collection.shapes.index(shape)
-                raise ValueError(f"sample {place} of {label} is empty: its shape is {shape}.")
+                raise ValueError(f"{name} is empty: its shape is {shape}.")
         return collection
 
     def __len__(self) -> int:
         return len(self.shapes)
+
+    @cached_property
+    def distinct(self) -> dict[Shape, str]:
+        """Each shape, with the name of the first sample that has it."""
+        firsts: dict[Shape, int] = {}
+        for index, shape in enumerate(self.shapes):
+            firsts.setdefault(shape, index)
+        return {shape: f"sample {index} of {self.label}" for shape, index in firsts.items()}
 
     def sample(self, index: int) -> Any:
         """Return a sample as something to slice, which reads no more than it must."""

@@ -14,6 +14,14 @@ import numpy as np
 from benchmarks import data
 from benchmarks.harness import Race
 
+PEAK = """
+import atexit, re
+def resident(field):
+    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+atexit.register(lambda: print(resident("VmHWM") - before))
+before = 0
+"""
+"""Makes a script print its peak resident memory as it exits, on Linux."""
 _PCA = """
 import numpy as np, joblib, sklearn.decomposition as d
 joblib.dump(d.PCA({rank}).fit(np.load("{name}.npy")), "peer.joblib")
@@ -73,4 +81,4 @@ def commands() -> Iterator[Race]:
         yield race("`rankmap report`, 10,000 images", report, f"`{importing}`", importing, None)
 
 
-SUITES = {"commands": commands}
+SUITES = {"start_to_exit": commands}

@@ -49,6 +49,13 @@ def factor_pairs(count: int, size: int) -> tuple[np.ndarray, np.ndarray]:
     return (clean + np.roll(clean, 1, axis=1)) / 2 + noise, clean
 
 
+def few_targets(count: int, size: int, targets: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return `factors`, and noisy linear functions of them. A single target is a vector."""
+    rng, inputs = np.random.default_rng(1), factors(count, size)
+    outputs = inputs @ rng.normal(0, size**-0.5, (size, targets))
+    return inputs, np.squeeze(outputs + rng.normal(0, 0.3, outputs.shape))
+
+
 def colour_patches(count: int, side: int) -> np.ndarray:
     """Return uint8 patches of scikit-learn's two photographs, in random order."""
     patches = [

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,12 +12,12 @@ import torch
 import rankmap
 from benchmarks import data
 from benchmarks.data import BLUR, NOISE
-from benchmarks.harness import Row, compared, fastest
+from benchmarks.harness import Row, compared, fastest, fitted
 
-RANK, WITHIN = 50, 0.01
+RANK, BATCH, WITHIN = 50, 250, 0.01
 
 
-def descend(optimum: float, batch: int, cap: int) -> tuple[float, int, float]:
+def descend(optimum: float, cap: int) -> tuple[float, int, float]:
     """Return Adam's seconds, steps and excess risk, once it is close enough or at the cap."""
     torch.manual_seed(0)
     inputs, targets = (torch.tensor(side, dtype=torch.float32) for side in data.pairs())
@@ -36,7 +37,7 @@ def descend(optimum: float, batch: int, cap: int) -> tuple[float, int, float]:
     seconds, steps = 0.0, 0
     while steps < cap and excess() > WITHIN:  # These checks are not timed.
         start = time.perf_counter()
-        for some, wanted in zip(inputs.split(batch), targets.split(batch), strict=True):
+        for some, wanted in zip(inputs.split(BATCH), targets.split(BATCH), strict=True):
             optimiser.zero_grad()
             torch.nn.functional.mse_loss(decoder(encoder(some)), wanted).backward()
             optimiser.step()
@@ -46,13 +47,12 @@ def descend(optimum: float, batch: int, cap: int) -> tuple[float, int, float]:
 
 
 def races() -> Iterator[Row]:
-    clean = data.pairs()[1]
-    model = rankmap.InverseMap(operator=BLUR, noise=NOISE, rank=RANK)
-    (ours,) = fastest(lambda: model.fit(clean))
-    for name, batch, cap, target in [
-        ("full batches", len(clean), 200, 100),
-        ("batches of 250", 250, 48_000, None),
-    ]:
-        seconds, steps, excess = descend(model.risk_, batch, cap)
-        peer = f"Adam, {name}: {excess:.1%} above it after {steps:,} steps"
-        yield compared("12. Reaching the optimal map", peer, ours, seconds, target)
+    model, clean = rankmap.InverseMap(operator=BLUR, noise=NOISE, rank=RANK), data.pairs()[1]
+    optimum = model.fit(clean).risk_
+    descend(optimum, cap=1)  # One epoch warms it up.
+    seconds, steps, excess = descend(optimum, cap=48_000)
+    peer = f"Adam in float32, batches of {BATCH}: {excess:.1%} above it after {steps:,} steps"
+    for samples in (clean, clean.astype(np.float32)):
+        assert abs(fitted(model, samples).risk_ / optimum - 1) < 1e-5
+        (ours,) = fastest(partial(fitted, model, samples))
+        yield compared(f"12. Reaching the optimal map, {samples.dtype}", peer, ours, seconds, 20)

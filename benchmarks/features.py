@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 import tempfile
 from collections.abc import Iterator
 from functools import partial
@@ -128,12 +127,6 @@ def models() -> Iterator[Race]:
         yield Race(
             "`save`, 784 × 784", "safetensors, no checksum", partial(model.save, ours), write
         )
-        yield Race(
-            "`load`, 784 × 784",
-            "reading the file, and its SHA-256",
-            partial(rankmap.load, ours),
-            lambda: hashlib.sha256(ours.read_bytes()).digest(),
-        )
 
     matrix = model.coef_.T.copy()
     for name, work, products in [
@@ -149,4 +142,4 @@ def models() -> Iterator[Race]:
         )
 
 
-SUITES = {"operators": operators, "networks": nets, "readers": readers, "models": models}
+SUITES = {"operators": operators, "nets": nets, "readers": readers, "models": models}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -48,10 +49,17 @@ def _modes(fields: np.ndarray) -> np.ndarray:
     return rankmap.Autoencoder(rank=20).fit(fields).transform(fields[:5])
 
 
+def headline() -> Iterator[Race]:
+    for name, table in [
+        ("digits", load_digits().data),
+        ("breast cancer", scale(load_breast_cancer().data)),
+    ]:
+        race = _race(name, table, IterativeImputer(), 20, None)
+        yield replace(race, job=f"16. {race.job}")
+
+
 def gaps() -> Iterator[Race]:
     yield _race("wine", scale(load_wine().data), IterativeImputer(), 20, None)
-    yield _race("breast cancer", scale(load_breast_cancer().data), IterativeImputer(), 20, None)
-    yield _race("digits", load_digits().data, IterativeImputer(), 20, None)
     # The imputer's time grows with the rows, to minutes for a million, so it races on a few.
     tall = data.factors(10**6, 30, rank=10)
     yield _race("20,000 × 30", tall[:20_000], IterativeImputer(), 20, None)
@@ -75,4 +83,4 @@ def gaps() -> Iterator[Race]:
         )
 
 
-SUITES = {"gaps": gaps}
+SUITES = {"filling": gaps}

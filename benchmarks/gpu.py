@@ -44,4 +44,4 @@ def races(device: str = "cuda") -> Iterator[Race]:
     yield Race(f"`InverseMap`, fit and predict on {device}", "the formula in torch", *works, same)
 
 
-SUITES = {"gpu": races}
+SUITES = {"cuda": races}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -12,7 +11,8 @@ import numpy as np
 
 Work: TypeAlias = Callable[[], Any]
 
-_ROUNDS, _MOST_ROUNDS, _PATIENCE, _TICK = 5, 12, 6.0, 0.05
+_TURNS, _PATIENCE, _TICK = 5, 1.5, 0.05
+"""Each side is timed up to this often, until it has taken these seconds, for a tick at least."""
 _SETTLE = 0.15
 """BLAS threads spin for a while after a call, and would take cores from the other side."""
 
@@ -25,6 +25,11 @@ class Row(NamedTuple):
     ratio: str
     target: str
     met: bool
+    score: float = 0.0
+    """What orders the runs of one job, from worst to best."""
+
+    def __str__(self) -> str:
+        return line([*self[:5], self.target + ("" if self.met else " **missed**")])
 
 
 @dataclass(frozen=True)
@@ -38,26 +43,44 @@ class Race:
     check: Callable[[Any, Any], None] | None = None
     """Given both results, raises if ours is the worse. Bare costs have no result to compare."""
     target: float | None = None
+    warm_up: Work | None = None
+    """A small job that warms a very slow peer, which then runs only once."""
 
     def run(self) -> Row:
-        results = self.ours(), self.peer()  # This also warms both up.
+        ours = self.ours()  # The first calls warm both sides up.
+        if self.warm_up is not None:
+            self.warm_up()
+        start, peer = time.perf_counter(), self.peer()
+        first = time.perf_counter() - start
         if self.check is not None:
-            self.check(*results)
-        del results
-        return compared(self.job, self.peer_name, *fastest(self.ours, self.peer), self.target)
+            self.check(ours, peer)
+        del ours, peer
+        times = [*fastest(self.ours), first] if self.warm_up else fastest(self.ours, self.peer)
+        return compared(self.job, self.peer_name, *times, self.target)
+
+
+def fitted(model: Any, X: Any, y: Any = None) -> Any:
+    """Fit one of our estimators as far as a user needs: to its risk and one prediction."""
+    model.fit(X, y).predict(X[:1])
+    assert model.risk_ >= 0
+    return model
 
 
 def compared(job: str, peer: str, ours: float, theirs: float, target: float | None) -> Row:
     ratio, wanted = theirs / ours, "" if target is None else f"{target:.3g}×"
     cells = seconds(ours), seconds(theirs), f"{ratio:.3g}×", wanted
-    return Row(job, peer, *cells, met=target is None or ratio >= target)
+    return Row(job, peer, *cells, target is None or ratio >= target, ratio)
+
+
+def memory_row(job: str, peak: float, limit: float) -> Row:
+    cells = f"{peak / 1e6:.0f} MB", "", "", f"{limit / 1e6:.0f} MB"
+    return Row(job, "", *cells, peak <= limit, -peak)
 
 
 Suite: TypeAlias = Callable[[], Iterator[Race | Row]]
 
 
 def _once(work: Work) -> float:
-    gc.collect()
     time.sleep(_SETTLE)
     calls, start = 0, time.perf_counter()
     while (elapsed := time.perf_counter() - start) < _TICK:
@@ -69,9 +92,9 @@ def _once(work: Work) -> float:
 def fastest(*works: Work) -> list[float]:
     """Return each one's best time, from turns taken in alternation."""
     times: list[list[float]] = [[] for _ in works]
-    for turn in range(_MOST_ROUNDS):
+    for _ in range(_TURNS):
         for work, taken in zip(works, times, strict=True):
-            if sum(taken) < (_PATIENCE if turn < _ROUNDS else 1.0):
+            if sum(taken) < _PATIENCE:
                 taken.append(_once(work))
     return [min(taken) for taken in times]
 

@@ -2,47 +2,68 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
+from unittest import mock
 
 import numpy as np
 from sklearn.decomposition import IncrementalPCA
-from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.linear_model import Ridge
 
 import rankmap
-from benchmarks import data, peers
+from benchmarks import data, gaps, peers, saving, shapes
 from benchmarks.data import BLUR, NOISE
-from benchmarks.harness import Race, Row, Suite, no_worse, same
+from benchmarks.harness import Race, Row, Suite, fitted, no_worse, same
 from rankmap.operators import GaussianBlur
 
 RANK = 50
 
 
+def _on_images(job: str, model: Any, targets: tuple[float, float], **peer: Any) -> Iterator[Race]:
+    """Yield a race without the extra ``fast``, and one with it if it is installed."""
+    fit = partial(fitted, model, data.images())
+
+    def plainly() -> Any:
+        with mock.patch.dict(sys.modules, numkong=None):
+            return fit()
+
+    fit()  # What a fit imports must outlast that patch.
+    yield Race(job, ours=plainly, target=targets[0], **peer)
+    if find_spec("numkong"):
+        yield Race(f"{job}, with `fast`", ours=fit, target=targets[1], **peer)
+
+
 def autoencode() -> Iterator[Race]:
-    images, test = data.images(), data.images("t10k")
-    yield Race(
+    test = data.images("t10k")
+    return _on_images(
         "1. `Autoencoder`, uint8 images",
-        "`PCA`",
-        lambda: rankmap.Autoencoder(rank=RANK).fit(images),
-        lambda: peers.pca(images, RANK),
-        lambda ours, peer: same(ours.predict(test), peer(test)),
-        target=2,
+        rankmap.Autoencoder(rank=RANK),
+        (2, 3.5),
+        peer_name="`PCA`",
+        peer=lambda: peers.pca(data.images(), RANK),
+        check=lambda ours, peer: same(ours.predict(test), peer(test)),
     )
 
 
 def invert() -> Iterator[Race]:
-    images, noise = data.images().reshape(-1, 28, 28), 255 * NOISE
+    matrix, noise = BLUR @ np.eye(784), 255 * NOISE
     observed, clean = (255 * side for side in data.pairs("t10k"))
-    yield Race(
-        "2. `InverseMap`, uint8 images",
-        "simulation, `Ridge`, `PCA`",
-        lambda: rankmap.InverseMap(operator=BLUR, noise=noise, rank=RANK).fit(images),
-        lambda: peers.ridge_and_pca(
-            *peers.simulate(images, peers.blur, np.asarray, noise), 0, RANK
-        ),
-        lambda ours, peer: no_worse(ours.predict(observed), peer(observed), clean, 1.001),
-        target=10,
+
+    def simulate_and_fit() -> peers.Predict:
+        pairs = peers.simulate(data.images(), lambda rows: rows @ matrix.T, np.asarray, noise)
+        return peers.ridge_and_pca(*pairs, 0, RANK)
+
+    return _on_images(
+        "2. `InverseMap`, uint8 images, the blur as a matrix",
+        rankmap.InverseMap(operator=matrix, noise=noise, rank=RANK),
+        (12, 16),
+        peer_name="simulation, `Ridge`, `PCA`",
+        peer=simulate_and_fit,
+        check=lambda ours, peer: no_worse(ours.predict(observed), peer(observed), clean, 1.001),
     )
 
 
@@ -51,7 +72,7 @@ def regress() -> Iterator[Race]:
     job = "3. Regression, given `alpha`"
 
     def fit() -> Any:
-        return rankmap.ReducedRankRegression(rank=RANK, alpha=1.0).fit(inputs, targets)
+        return fitted(rankmap.ReducedRankRegression(rank=RANK, alpha=1.0), inputs, targets)
 
     def agree(ours: Any, peer: peers.Predict) -> None:
         same(ours.predict(test), peer(test), 1e-3)
@@ -80,10 +101,10 @@ def choose() -> Iterator[Race]:
     yield Race(
         '5. Regression, ridge and rank `"auto"`',
         "`RidgeCV`, 20 penalties",
-        lambda: rankmap.ReducedRankRegression(rank="auto").fit(inputs, targets),
-        lambda: RidgeCV(np.logspace(-3, 3, 20)).fit(inputs, targets),
-        lambda ours, peer: no_worse(ours.predict(test), peer.predict(test), truth, 1.001),
-        target=20,
+        lambda: fitted(rankmap.ReducedRankRegression(rank="auto"), inputs, targets),
+        lambda: peers.ridge_cv(inputs, targets),
+        lambda ours, peer: no_worse(ours.predict(test), peer(test), truth, 1.001),
+        target=16,
     )
 
 
@@ -92,7 +113,7 @@ def sweep() -> Iterator[Race]:
     test, noise = tuple(255 * side for side in data.pairs("t10k")), 255 * NOISE
 
     def ours() -> np.ndarray:
-        model = rankmap.InverseMap(operator=BLUR, noise=noise).fit(images)
+        model = fitted(rankmap.InverseMap(operator=BLUR, noise=noise), images)
         return model.evaluate(*test).errors[ranks]
 
     yield Race(
@@ -102,6 +123,7 @@ def sweep() -> Iterator[Race]:
         lambda: peers.poster_sweep(images, matrix, noise, ranks, test),
         same,
         target=20,
+        warm_up=lambda: peers.poster_sweep(images, matrix, noise, ranks[:1], test),
     )
 
 
@@ -111,10 +133,11 @@ def regress_wide() -> Iterator[Race]:
     yield Race(
         "7. Regression, 2000 × 16,384, rank 250",
         "kooplearn",
-        lambda: rankmap.ReducedRankRegression(rank=250, alpha=100.0).fit(*train),
+        lambda: fitted(rankmap.ReducedRankRegression(rank=250, alpha=100.0), *train),
         lambda: peers.kooplearn_dual(*train, 100.0, 250),
         lambda ours, peer: same(ours.predict(test), peer(test), 1e-4),
-        target=4,
+        target=5,
+        warm_up=lambda: peers.kooplearn_dual(inputs[:500], targets[:500], 100.0, 250),
     )
 
 
@@ -123,7 +146,7 @@ def autoencode_wide() -> Iterator[Race]:
     yield Race(
         "8. `Autoencoder`, 2000 × 16,384, rank 250",
         "randomised `PCA`",
-        lambda: rankmap.Autoencoder(rank=250).fit(samples),
+        lambda: fitted(rankmap.Autoencoder(rank=250), samples),
         lambda: peers.pca(samples, 250, "randomized"),
         lambda ours, peer: no_worse(ours.predict(samples), peer(samples), samples, 1 + 1e-9),
         target=2,
@@ -133,10 +156,11 @@ def autoencode_wide() -> Iterator[Race]:
 def stream() -> Iterator[Race]:
     batches, test = np.split(data.pairs()[1], 60), data.pairs("t10k")[1]
 
-    def feed(model: Any) -> Any:
-        for batch in batches:
+    def feed(model: Any, count: int | None = None) -> Any:
+        for batch in batches[:count]:
             model.partial_fit(batch)
-        model.transform(test[:1])  # Ours solves only now.
+        model.inverse_transform(model.transform(test[:1]))  # Ours solves only now.
+        assert getattr(model, "risk_", 0) >= 0
         return model
 
     def check(*models: Any) -> None:
@@ -148,7 +172,8 @@ def stream() -> Iterator[Race]:
         lambda: feed(rankmap.Autoencoder(rank=RANK)),
         lambda: feed(IncrementalPCA(RANK)),
         check,
-        target=10,
+        target=13,
+        warm_up=lambda: feed(IncrementalPCA(RANK), 3),
     )
 
 
@@ -165,15 +190,14 @@ def learn_operator() -> Iterator[Race]:
             same(ours.singular_values_, peer[0], 1e-10)
             same(ours.predict(images), images @ peer[1].T * peer[0] @ peer[2], 1e-9)
 
-        for alpha, target in [(0, 2), ("auto", None)]:
-            yield Race(
-                f"10. `OperatorSVD(alpha={alpha!r})`, 1000 × 2500, {name}".replace("'", '"'),
-                "LAPACK QR, then SVD",
-                partial(rankmap.OperatorSVD(alpha=alpha).fit, images, measured),
-                partial(peers.qr_then_svd, images, measured),
-                check,
-                target,
-            )
+        yield Race(
+            f"10. `OperatorSVD(alpha=0)`, 1000 × 2500, {name}",
+            "LAPACK QR, then SVD",
+            partial(fitted, rankmap.OperatorSVD(alpha=0), images, measured),
+            partial(peers.qr_then_svd, images, measured),
+            check,
+            target=2,
+        )
 
 
 def tomography() -> Iterator[Race]:
@@ -188,12 +212,23 @@ def learn_by_descent() -> Iterator[Row]:
     return races()
 
 
+def full_rank() -> Iterator[Race]:
+    images = data.pairs()[1][:10_000]
+    for race in [
+        shapes.regression("2500 × 2000 to 6", *data.few_targets(2500, 2000, 6), None),
+        shapes.regression("120 × 40,000 to 6", *data.few_targets(120, 40_000, 6), None),
+        shapes.autoencoder("10,000 images", images, 0.9),
+    ]:
+        yield replace(race, job=f"13. {race.job}")
+
+
 SUITES: dict[str, Suite] = {
     str(number): suite
     for number, suite in enumerate(
         [
             *(autoencode, invert, regress, predict, choose, sweep, regress_wide),
-            *(autoencode_wide, stream, learn_operator, tomography, learn_by_descent),
+            *(autoencode_wide, stream, learn_operator, tomography, learn_by_descent, full_rank),
+            *(saving.autoencode_square, saving.deblur_wide, gaps.headline, saving.load),
         ],
         start=1,
     )

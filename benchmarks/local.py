@@ -25,6 +25,7 @@ from threadpoolctl import threadpool_limits
 import rankmap
 from benchmarks import local_peers as peers
 from benchmarks.commands import python
+from benchmarks.data import SHARED
 from benchmarks.harness import Row, line, seconds
 from benchmarks.local_data import camera_shake, ellipsoids
 from benchmarks.local_peers import best_psnr, psnr
@@ -321,6 +322,15 @@ class Jobs:
         }
 
 
+def _every_job() -> Iterator[Row]:
+    with threadpool_limits(1):
+        for job in Jobs(SHARED, bm3d_images=4).by_name().values():
+            yield from job()
+
+
+SUITES = {"local_maps": _every_job}
+
+
 def main() -> int:
     names = list(Jobs(Path(), 0).by_name())
     parser = argparse.ArgumentParser("python -m benchmarks.local", description=__doc__)
@@ -337,7 +347,7 @@ def main() -> int:
     with threadpool_limits(1):
         for name in options.jobs or names:
             for row in jobs[name]():
-                print(line([*row[:5], row.target + ("" if row.met else " **missed**")]), flush=True)
+                print(row, flush=True)
                 missed += not row.met
     return bool(missed)
 

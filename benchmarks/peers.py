@@ -9,14 +9,23 @@ import numpy as np
 import scipy.linalg
 import scipy.ndimage
 from sklearn.decomposition import PCA
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeCV
 
 Predict: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 
-def pca(samples: np.ndarray, rank: int | None, solver: str = "covariance_eigh") -> Predict:
+def _tried(predict: Predict, samples: np.ndarray) -> Predict:
+    predict(samples[:1])  # A timed fit ends with one prediction, on both sides.
+    return predict
+
+
+def ridge_cv(inputs: np.ndarray, targets: np.ndarray) -> Predict:
+    return _tried(RidgeCV(np.logspace(-3, 3, 20)).fit(inputs, targets).predict, inputs)
+
+
+def pca(samples: np.ndarray, rank: float | None, solver: str = "covariance_eigh") -> Predict:
     model = PCA(rank, svd_solver=solver, random_state=0).fit(samples)
-    return lambda new: model.inverse_transform(model.transform(new))
+    return _tried(lambda new: model.inverse_transform(model.transform(new)), samples)
 
 
 def ridge_and_pca(
@@ -29,7 +38,7 @@ def ridge_and_pca(
     ridge = Ridge(alpha, solver="auto" if scipy.sparse.issparse(inputs) else "cholesky")
     ridge.fit(inputs, targets)
     if rank is None:
-        return ridge.predict
+        return _tried(ridge.predict, inputs)
     project = pca(ridge.predict(inputs), rank, solver)
     return lambda new: project(ridge.predict(new))
 

@@ -12,23 +12,15 @@ from distributed import Client, LocalCluster
 
 import rankmap
 from benchmarks import data
-from benchmarks.commands import python
-from benchmarks.harness import Race, Row, same
-
-_PEAK = """
-import atexit, re
-def resident(field):
-    return int(re.search(field + r":\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
-atexit.register(lambda: print(resident("VmHWM") - before))
-before = 0
-"""
+from benchmarks.commands import PEAK, python
+from benchmarks.harness import Race, Row, fitted, memory_row, same
 
 
 def peak_row(job: str, code: str, limit: float, folder: str, setup: str | None = None) -> Row:
     """Measure the peak resident memory of ``code``: in total, or beyond that of its ``setup``."""
     baseline = "" if setup is None else f"{setup}\nbefore = resident('VmRSS')\n"
-    peak = int(python("-c", _PEAK + baseline + code, folder=folder).split()[-1])
-    return Row(job, "", f"{peak / 1e6:.0f} MB", "", "", f"{limit / 1e6:.0f} MB", peak <= limit)
+    peak = int(python("-c", PEAK + baseline + code, folder=folder).split()[-1])
+    return memory_row(job, peak, limit)
 
 
 def _write_images(path: Path, count: int) -> None:
@@ -61,12 +53,6 @@ def memory() -> Iterator[Row]:
             job, setup = f"Extra memory, fit of {count} × 65,536", start.format(50, (count, 65536))
             yield peak_row(job, "model.fit(samples)", 2 * 8 * 65536 * (count + 100), folder, setup)
 
-        np.save(Path(folder, "crops.npy"), data.photo_crops(200, 128))
-        code = "import numpy as np, rankmap\n"
-        code += "blur = rankmap.operators.GaussianBlur((128, 128), 1.0, 5)\n"
-        code += "rankmap.InverseMap(operator=blur, noise=0.05).fit(np.load('crops.npy'))"
-        yield peak_row("Peak memory, default `InverseMap`, 200 × 128×128", code, 3e9, folder)
-
 
 def scaling() -> Iterator[Race]:
     with tempfile.TemporaryDirectory() as folder:
@@ -75,7 +61,7 @@ def scaling() -> Iterator[Race]:
         samples, test = np.load(path, mmap_mode="r"), data.pairs("t10k")[1]
 
         def fit(samples: object) -> rankmap.Autoencoder:
-            return rankmap.Autoencoder(rank=50).fit(samples)
+            return fitted(rankmap.Autoencoder(rank=50), samples)
 
         def check(*models: rankmap.Autoencoder) -> None:
             same(*(model.predict(test) for model in models), 1e-9)

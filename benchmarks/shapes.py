@@ -3,33 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn.linear_model import LinearRegression, Ridge, RidgeCV
+from sklearn.linear_model import LinearRegression, Ridge
 
 import rankmap
 from benchmarks import data, peers
-from benchmarks.harness import Race, no_worse, same
+from benchmarks.harness import Race, fitted, no_worse, same
 from rankmap.operators import GaussianBlur
 
 
-def _solver(samples: Any, rank: int | None) -> str:
+def _solver(samples: Any, rank: float | None) -> str:
     """Return PCA's fastest solver: exact, unless few of many components are wanted."""
-    count, size = samples.shape
-    if rank is not None and min(count, size) > 20 * max(rank, 50):
+    (count, size), is_few = samples.shape, isinstance(rank, int)
+    if is_few and min(count, size) > 20 * max(rank, 50):
         return "arpack" if scipy.sparse.issparse(samples) else "randomized"
-    return "covariance_eigh" if count >= size else "randomized" if rank else "full"
+    return "covariance_eigh" if count >= size else "randomized" if is_few else "full"
 
 
 def _dense(samples: Any) -> np.ndarray:
     return samples.toarray() if scipy.sparse.issparse(samples) else np.asarray(samples, float)
 
 
-def autoencoder(name: str, samples: Any, rank: int | None) -> Race:
+def autoencoder(name: str, samples: Any, rank: float | None) -> Race:
     solver, some = _solver(samples, rank), samples[:2000]
 
     def check(ours: Any, peer: peers.Predict) -> None:
@@ -41,32 +40,35 @@ def autoencoder(name: str, samples: Any, rank: int | None) -> Race:
     return Race(
         f"`Autoencoder`, {name}, rank {rank or 'full'}",
         f"`PCA` ({solver})",
-        lambda: rankmap.Autoencoder(rank=rank).fit(samples),
+        lambda: fitted(rankmap.Autoencoder(rank=rank), samples),
         lambda: peers.pca(samples, rank, solver),
         check,
+        target=1,
     )
 
 
 def regression(name: str, inputs: Any, targets: Any, rank: int | None) -> Race:
-    solver, some = _solver(targets, rank), slice(2000)
+    solver, some = rank and _solver(targets, rank), slice(2000)
     return Race(
         f"Regression, {name}, rank {rank or 'full'}",
         "`Ridge`" + ", `PCA`" * bool(rank),
-        lambda: rankmap.ReducedRankRegression(rank=rank, alpha=1.0).fit(inputs, targets),
+        lambda: fitted(rankmap.ReducedRankRegression(rank=rank, alpha=1.0), inputs, targets),
         lambda: peers.ridge_and_pca(inputs, targets, 1.0, rank, solver),
         lambda ours, peer: no_worse(ours.predict(inputs[some]), peer(inputs[some]), targets[some]),
+        target=1.1,
     )
 
 
-def default_regression(name: str, count: int, size: int) -> Race:
-    inputs, targets = data.factor_pairs(count + 200, size)
-    train, (test, truth) = (inputs[:count], targets[:count]), (inputs[count:], targets[count:])
+def default_regression(name: str, inputs: np.ndarray, targets: np.ndarray) -> Race:
+    """The last 200 pairs are held out."""
+    train, (test, truth) = (inputs[:-200], targets[:-200]), (inputs[-200:], targets[-200:])
     return Race(
         f"Regression, {name}, default ridge",
         "`RidgeCV`, 20 penalties",
-        lambda: rankmap.ReducedRankRegression().fit(*train),
-        lambda: RidgeCV(np.logspace(-3, 3, 20)).fit(*train),
-        lambda ours, peer: no_worse(ours.predict(test), peer.predict(test), truth, 1.02),
+        lambda: fitted(rankmap.ReducedRankRegression(), *train),
+        lambda: peers.ridge_cv(*train),
+        lambda ours, peer: no_worse(ours.predict(test), peer(test), truth, 1.02),
+        target=1,
     )
 
 
@@ -92,7 +94,7 @@ def known_operator(name: str, samples: np.ndarray, rank: int | None) -> Iterator
         yield Race(
             f"`{type(model).__name__}`, {name}, rank {rank or 'full'}",
             "simulation, `Ridge`" + ", `PCA`" * bool(rank),
-            partial(model.fit, train),
+            partial(fitted, model, train),
             peer,
             check,
         )
@@ -109,7 +111,7 @@ def operator(name: str, images: np.ndarray) -> Race:
     return Race(
         f"`OperatorSVD`, {name}",
         "QR, SVD" if len(images) < images.shape[1] else "`LinearRegression`, SVD",
-        lambda: rankmap.OperatorSVD().fit(images, measured),
+        lambda: fitted(rankmap.OperatorSVD(), images, measured),
         peer,
         lambda ours, values: same(ours.singular_values_, values),
     )
@@ -127,46 +129,42 @@ def prediction(name: str, inputs: Any, targets: np.ndarray, rank: int | None) ->
     return Race(job, "`Ridge.predict`", *works, partial(same, tolerance=1e-4))
 
 
-def _table(name: str, count: int, size: int, ranks: list[int | None]) -> Iterator[Race]:
+def _table(name: str, count: int, size: int, rank: int) -> Iterator[Race]:
     inputs, targets = data.factor_pairs(count, size)
-    for rank in ranks:
-        yield autoencoder(name, targets, rank)
-    for rank in ranks[-2:]:
-        yield regression(name, inputs, targets, rank)
+    yield from (autoencoder(name, targets, each) for each in (rank, 0.9, None))
+    yield from (regression(name, inputs, targets, each) for each in (rank, None))
+    yield regression(f"{name} to 1", *data.few_targets(count, size, 1), None)
 
 
 def small() -> Iterator[Race]:
-    return (replace(race, target=1) for race in _small())
-
-
-def _small() -> Iterator[Race]:
     name = "200 × 20"
-    yield from _table(name, 200, 20, [1, 5, None])
-    yield default_regression(name, 200, 20)
+    yield from _table(name, 200, 20, 5)
+    yield default_regression(name, *data.factor_pairs(400, 20))
     yield from known_operator(name, data.factors(400, 20), 5)
     yield operator(name, data.factors(200, 20))
     yield prediction(name, *data.factor_pairs(200, 20), 5)
 
 
 def tall() -> Iterator[Race]:
-    name = "10⁶ × 50"
-    yield from _table(name, 10**6, 50, [10, None])
-    yield default_regression(name, 10**6, 50)
-    yield from known_operator(name, data.factors(10**6 + 200, 50), 10)
-    yield operator(name, data.factors(10**6, 50))
-    yield prediction(name, *data.factor_pairs(10**6, 50), None)
+    name, count = "300,000 × 50", 300_000
+    yield from _table(name, count, 50, 10)
+    yield default_regression(name, *data.factor_pairs(count + 200, 50))
+    yield from known_operator(name, data.factors(count + 200, 50), 10)
+    yield operator(name, data.factors(count, 50))
+    yield prediction(name, *data.factor_pairs(count, 50), None)
 
 
 def square() -> Iterator[Race]:
-    yield from _table("5000 × 5000", 5000, 5000, [100, None])
+    yield from _table("2000 × 2000", 2000, 2000, 20)
+    yield default_regression("2000 × 2000 to 6", *data.few_targets(2200, 2000, 6))
 
 
 def wide() -> Iterator[Race]:
-    name, samples = "300 × 65,536", data.factors(300, 65536)
-    yield autoencoder(name, samples, 20)
-    yield autoencoder(name, samples, None)
-    yield regression(f"{name} to 50", samples, data.factors(300, 50, seed=1), None)
-    yield operator(name, samples)
+    name, (samples, targets) = "300 × 65,536", data.few_targets(500, 65536, 50)
+    yield from (autoencoder(name, samples[:300], rank) for rank in (20, None))
+    yield regression(f"{name} to 50", samples[:300], targets[:300], None)
+    yield default_regression(f"{name} to 50", samples, targets)
+    yield operator(name, samples[:300])
 
 
 def types() -> Iterator[Race]:

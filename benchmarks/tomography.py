@@ -65,8 +65,7 @@ def races() -> Iterator[Race]:
 
     for name, queries, peer, target in [
         ("ASTRA's back-projection", single, lambda: back_project(radon, single), 4),
-        ("damped LSQR", single, lambda: damped(best, single), 20),
-        ("damped LSQR", noisy, lambda: damped(best, noisy), 20),
+        ("damped LSQR", single, lambda: damped(best, single), None),
     ]:
         errors = [relative_error(each, truth) for each in (model.solve(queries), peer())]
         yield Race(

@@ -7,28 +7,34 @@ theme:
 
 nav:
   - index.md
-  - Guide:
+  - Get started:
       - choosing.md
-      - local-maps.md
-      - learning-an-operator.md
-      - frames.md
-      - gaps.md
-      - defaults.md
-      - large-data.md
+      - Coming from PCA, Ridge, BM3D…: coming-from.md
       - command-line.md
-      - reports.md
       - examples.md
-  - Reference:
-      - files.md
-      - tables.md
-      - model-format.md
-      - operators.md
+  - Restore images:
+      - Photographs and volumes of any size: local-maps.md
+      - Blur, masks and other operators: operators.md
+  - Fit tables and fields:
+      - Data frames and xarray: frames.md
+      - gaps.md
+  - Learn an operator:
+      - An SVD and an inverse from pairs: learning-an-operator.md
       - tomography.md
-      - networks.md
+  - Judge a model:
+      - reports.md
+      - Defaults, error bars and accuracy: defaults.md
+  - Read data, large or small:
+      - Arrays and images: files.md
+      - CSV, Excel and Parquet: tables.md
+      - Streams, Dask and GPUs: large-data.md
+  - Reference:
       - api.md
-  - Background:
-      - mathematics.md
+      - model-format.md
       - benchmarks.md
+  - How it works:
+      - mathematics.md
+      - networks.md
       - architecture.md
 
 validation:

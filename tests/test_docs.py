@@ -34,9 +34,16 @@ def test_python_examples_run(page, tmp_path, monkeypatch):
         exec(compile(block, page.name, "exec"), namespace)
 
 
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(
+        r"^::: rankmap\.(\w+)$", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M
+    )
+    assert sorted(listed) == sorted(rankmap.__all__)
+
+
 def write_the_files_that_commands_name(rng):
     images = (100 * rankmap.tomography.random_phantoms(60, (12, 12), seed=0)).clip(0, 255)
-    for folder in ("train", "test", "scans", "blurred", "held-out", "noisy", "clean"):
+    for folder in ("photos", "train", "test", "blurred", "held-out", "noisy", "clean"):
         Path(folder).mkdir()
         blur = rankmap.operators.GaussianBlur(sigma=float(folder == "blurred"))
         for index, image in enumerate(blur.apply(images)):

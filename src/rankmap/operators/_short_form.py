@@ -109,6 +109,8 @@ _BUILDERS: dict[str, Callable[..., Operator]] = {
 def is_short_form(text: str) -> bool:
     """Return whether ``text`` is meant as a short form, and not as the name of a file.
 
+    Examples
+    --------
     >>> [is_short_form(text) for text in ("blur:sigma=2", "blur", "blur.npz:matrix")]
     [True, True, False]
     """

@@ -6,7 +6,7 @@ theme:
   features: [navigation.sections, content.code.copy]
 
 nav:
-  - index.md
+  - Overview: index.md
   - Get started:
       - choosing.md
       - Coming from PCA, Ridge, BM3D…: coming-from.md

@@ -12,6 +12,8 @@ from rankmap.networks._arrays import Array, as_count, as_epsilon, as_floats, squ
 def activation(x: Array, epsilon: float) -> Array:
     """Return ``σ_ε(x) = x / √(‖x‖² + ε²)``, for each vector along the last axis.
 
+    Examples
+    --------
     >>> activation([3, 0], epsilon=4.0)
     array([0.6, 0. ])
     """

@@ -323,6 +323,8 @@ def label(operator: Any) -> str:
     Code from outside rankmap goes by its name alone, since its ``repr`` may show paths and other
     private arguments.
 
+    Examples
+    --------
     >>> label(partial(np.convolve, v=[1, 2]))
     '<function convolve>'
     """

@@ -55,6 +55,8 @@ def random_phantoms(
 ) -> np.ndarray:
     """Return ``count`` images of `random_ellipses`, cut to the unit disk unless ``disk=False``.
 
+    Examples
+    --------
     >>> random_phantoms(3, (16, 16), seed=0).shape
     (3, 16, 16)
     """

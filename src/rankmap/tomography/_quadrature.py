@@ -47,6 +47,8 @@ def disk_grid(radii: int, angles: int) -> ImageGrid:
     It is exact for products of singular functions up to degree k if ``radii > k / 2`` and
     ``angles > 2 k``.
 
+    Examples
+    --------
     >>> float(disk_grid(1, 1).weights.sum())  # the disk's area
     3.141592653589793
     """
@@ -61,6 +63,8 @@ def disk_grid(radii: int, angles: int) -> ImageGrid:
 def pixel_grid(shape: Sequence[int]) -> ImageGrid:
     """Return the centres and areas of an image's pixels, placed as `Radon` places them.
 
+    Examples
+    --------
     >>> pixel_grid((2, 2)).y
     array([[ 0.5,  0.5],
            [-0.5, -0.5]])

@@ -1,11 +1,14 @@
 """The cheap kinds of arithmetic give what double precision gives, or give way to it."""
 
+import sys
+
 import numpy as np
 import pytest
 import scipy.sparse
 from reference import assert_close, normal
 
 import rankmap
+from rankmap._moments import integers
 
 MANY = 40_000
 
@@ -44,6 +47,38 @@ def test_nan_among_many_float32_samples_is_named(rng):
     samples[31_000, 2] = np.nan
     with pytest.raises(ValueError, match="NaN at sample 31000, entry 2"):
         rankmap.Autoencoder().fit(samples)
+
+
+@pytest.fixture(params=["with numkong", "without it"])
+def either_way(request, monkeypatch):
+    if request.param == "without it":
+        monkeypatch.setitem(sys.modules, "numkong", None)
+        assert not integers.are_fast()
+    else:  # Whether or not it is the faster on this processor.
+        pytest.importorskip("numkong")
+        monkeypatch.setattr(integers, "are_fast", lambda: True)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize("kinds", [("u1",), ("i1",), ("?",), ("u1", "i1"), ("?", "u1")])
+@pytest.mark.parametrize(
+    ("count", "size", "order"), [(20_001, 37, "C"), (131, 70, "F"), (9, 1, "C")]
+)
+def test_the_products_of_bytes_are_exact(kinds, count, size, order, rng):
+    sides = [rng.integers(0, 2 if kind == "?" else 256, (count, size), "u1") for kind in kinds]
+    sides[0][5:, 0] = 0  # The largest products, once 128 is taken away.
+    sides[0][0, 0] = 1
+    sides = [
+        np.asarray(side.view(kind), order=order) for side, kind in zip(sides, kinds, strict=True)
+    ]
+    model = rankmap.ReducedRankRegression() if sides[1:] else rankmap.Autoencoder()
+    statistics = model.fit(*sides)._fit.gathered.forward
+    whole = np.hstack(sides, dtype=np.int64)
+    exact = (count * whole.T @ whole - np.outer(whole.sum(0), whole.sum(0))) / count
+    gram = statistics.scatter
+    np.testing.assert_allclose(gram.products, exact[:size], rtol=1e-14, atol=1e-10)
+    np.testing.assert_allclose(gram.target_squares, exact.diagonal()[size:], rtol=1e-14)
+    np.testing.assert_allclose(statistics.mean, whole.mean(axis=0), rtol=0, atol=1e-13)
 
 
 def mostly_zero(rng, count, size, dtype):

@@ -74,3 +74,13 @@ def test_a_regression_from_given_moments(rank, rng):
     matrix = np.linalg.lstsq(augmented, np.vstack([y, np.zeros((6, 4))]))[0]
     axes = np.linalg.svd(augmented @ matrix)[2][:rank]
     assert_close(ridge_regression(gram_of(X, y), 3.0, rank), matrix @ axes.T @ axes)
+
+
+@pytest.mark.parametrize("estimator", [rankmap.ReducedRankRegression, rankmap.OperatorSVD])
+@pytest.mark.parametrize(("alpha", "scale"), [(0, 1e100), (1e-6, 1.0), (1.0, 1.0)])
+def test_the_risk_of_a_wide_fit_is_that_of_its_predictions(estimator, alpha, scale, rng):
+    X, y = scale * normal(rng, 20, 200), normal(rng, 20, 3)
+    model = estimator(alpha=alpha).fit(X, y)
+    expected = np.sum((model.predict(X) - y) ** 2) / len(X)
+    assert model.risk_ == pytest.approx(expected, rel=1e-5, abs=1e-26)
+    assert "risk_by_rank" not in vars(model.map_._solution.diagnostics.posed)

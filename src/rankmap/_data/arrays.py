@@ -36,6 +36,10 @@ def is_sparse(values: object) -> bool:
     return sparse is not None and sparse.issparse(values)
 
 
+def dense(values: AnyArray) -> AnyArray:
+    return values.toarray() if is_sparse(values) else values
+
+
 def is_masked(values: object) -> bool:
     masked = None if type(values) is np.ndarray else sys.modules.get("numpy.ma")
     return masked is not None and isinstance(values, masked.MaskedArray)
@@ -161,5 +165,9 @@ def shifted(parts: Sequence[AnyArray], shift: Array, out: Array | None = None) -
     start = 0
     for part in parts:
         columns = slice(start, start := start + part.shape[1])
-        np.subtract(part, shift[columns], out=rows[:, columns], casting="same_kind")
+        if is_sparse(part):
+            rows[:, columns], filled = -shift[columns], part.tocoo()
+            np.add.at(rows[:, columns], (filled.row, filled.col), filled.data)
+        else:
+            np.subtract(part, shift[columns], out=rows[:, columns], casting="same_kind")
     return rows

@@ -280,10 +280,13 @@ class Block:
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
 
-    def on_host(self, height: int | None = None) -> list[Array]:
-        """Return the first ``height`` rows, or all, as NumPy arrays."""
-        stop = min(height or len(self), len(self))
-        return [arrays.to_numpy(part[:stop, ...]) for part in self.parts]
+    def on_host(self, rows: slice = slice(None)) -> list[Array]:
+        """Return some of the rows, or all, as NumPy arrays or sparse ones."""
+        rows = slice(*rows.indices(len(self)))
+        return [
+            part[rows] if arrays.is_sparse(part) else arrays.to_numpy(part[rows, ...])
+            for part in self.parts
+        ]
 
 
 def _summable(samples: Samples) -> Samples:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +9,7 @@ import numpy as np
 import scipy
 
 from rankmap._data.arrays import Array, column_squares, squares, weighted_squares
+from rankmap._fit.factorise import Factorisation
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
 from rankmap._fit.left_out import PosedSignal
@@ -36,8 +36,7 @@ def _student_factor(freedom: float) -> float:
 class Diagnostics:
     posed: Posed
     rank: int | None
-    squares: Callable[[], tuple[float, float]] | None
-    """See `Factorisation`."""
+    found: Factorisation
     inversion = None
 
     @cached_property
@@ -61,22 +60,22 @@ class Diagnostics:
     @cached_property
     def _quick_risk(self) -> float | None:
         """What the map leaves of the targets, with no need of the spectrum, unless that cancels."""
-        if self.squares is None:
+        if self.found.squares is None:
             return None
-        posed, (fitted, norm) = self.posed, self.squares()
-        total = posed.least_squares.target_total
-        left = total - fitted - (not posed.ridge_is_noise) * posed.ridge * norm
-        is_safe = left > SAFE_DIFFERENCE * total
+        posed, (residual, penalty, total) = self.posed, self.found.squares()
+        left = residual + posed.ridge_is_noise * penalty
+        is_safe = left >= SAFE_DIFFERENCE * total
         return (left + posed.omitted) / posed.statistics.count if is_safe else None
 
     @property
     def risk(self) -> float:
-        return self._quick_risk or at_rank(self.risk_curve, self.rank)
+        risk = self._quick_risk
+        return at_rank(self.risk_curve, self.rank) if risk is None else risk
 
     @cached_property
     def risk_curve(self) -> Array:
         curve = self.posed.risk_curve
-        if risk := self._quick_risk:  # The two ways to the risk differ in their last digits.
+        if (risk := self._quick_risk) is not None:  # The two ways differ in their last digits.
             rank = len(curve) - 1 if self.rank is None else min(self.rank, len(curve) - 1)
             curve[:rank], curve[rank:] = (
                 np.maximum(curve[:rank], risk),

@@ -34,12 +34,21 @@ class Route(Enum):
     OPERATOR = "an orthonormal basis of the images, and the SVD of its data"
 
 
+class Squares(NamedTuple):
+    residual: float
+    """``‖Z A - T‖²``."""
+    penalty: float = 0.0
+    """``ridge ‖A‖²``."""
+    total: float = 0.0
+    """If the residual was found by subtraction, what from. Its rounding is relative to that."""
+
+
 class Factorisation(NamedTuple):
     route: Route
     factors: Callable[[], Factors]
     """Works out the encoder and decoder."""
-    squares: Callable[[], tuple[float, float]] | None = None
-    """Works out ``‖Z A‖² + ridge ‖A‖²`` and ``‖A‖²``, from which the risk follows."""
+    squares: Callable[[], Squares] | None = None
+    """Works out the sums from which the risk follows."""
     product: list[Array] | None = None
     """Matrices whose product is the map, where those are quicker to find than its factors."""
     filter: Filter | None = None
@@ -54,32 +63,41 @@ def factorise(
     ``searched`` says that the settings were chosen from the spectrum, which is then paid for.
     """
     if problem.is_symmetric:
-        svd = problem.spectrum.svd if searched or rank is None else problem.input_svd(rank)
-        return _factored(Route.PRINCIPAL_AXES, partial(_by_axes, svd.leading(rank), ridge))
+        svd = problem.spectrum.svd.leading(rank) if searched or rank is None else None
+        return by_axes(problem, svd or problem.input_svd(rank), ridge)
 
     is_direct = not searched and not problem.has_false_variance(ridge)
     if is_direct and (gram := _resolved_gram(problem, ridge)) is not None:
         upper, whitened = gram.whitened(ridge)
         factors = partial(_by_cholesky, problem, upper, whitened, rank)
         if rank is not None:
-            return _factored(Route.CHOLESKY, factors)
+            return _factored(Route.CHOLESKY, factors, problem, ridge)
         dense = lapack.solve_upper(upper, whitened)
-        return Factorisation(
-            Route.CHOLESKY, factors, lambda: (_sum(whitened), _sum(dense)), [dense]
-        )
+        squares = partial(_by_subtraction, problem, ridge, whitened, dense)
+        return Factorisation(Route.CHOLESKY, factors, squares, [dense])
 
-    inputs, targets, _ = problem.rows
+    inputs, targets, rest = problem.rows
     is_dense = rank is None and _fills(len(inputs), inputs.shape[1], targets.shape[1])
     if is_direct and is_dense and (root := _kernel_factor(problem.inputs, ridge)) is not None:
-        half = lapack.solve_upper(root, targets, transposed=True)
-        dense = adjoint(inputs) @ lapack.solve_upper(root, half)
+        dual = lapack.solve_upper(root, lapack.solve_upper(root, targets, transposed=True))
+        dense = adjoint(adjoint(dual) @ inputs)  # This order is the faster for few targets.
         return Factorisation(
             Route.KERNEL,
             lambda: by_spectrum(problem.spectrum, ridge, None, dense=False).factors(),
-            lambda: (_sum(targets) - ridge * _sum(half), _sum(dense)),
+            lambda: Squares(_sum(ridge * dual) + float(np.sum(rest)), ridge * _sum(dense)),
             [dense],
         )
     return by_spectrum(problem.spectrum, ridge, rank, searched=searched)
+
+
+def by_axes(problem: LeastSquares, svd: SVD, ridge: float) -> Factorisation:
+    def factors() -> Factors:
+        power, decoder = svd.values**2, svd.right.dense(copy=True)
+        kept = power / (power + ridge)
+        encoder = adjoint(decoder) * kept if ridge else adjoint(decoder)
+        return Factors(encoder, decoder, np.sqrt(power * kept))
+
+    return _factored(Route.PRINCIPAL_AXES, factors, problem, ridge)
 
 
 def by_spectrum(
@@ -98,11 +116,15 @@ def by_spectrum(
         encoder = axes.mixed(adjoint(weights)).dense_adjoint()
         return Factors(encoder, svd.right.dense(copy=True), svd.values)
 
+    def squares() -> Squares:
+        kept, discarded = spectrum.filters(ridge)
+        residual = spectrum.residual_squares.sum() + discarded**2 @ spectrum.energy
+        return Squares(float(residual), float(kept * discarded @ spectrum.energy))
+
     if not (dense and rank is None and _fills(*axes.shape, spectrum.projected.shape[1])):
-        return _factored(Route.SPECTRUM, factors)
+        return _factored(Route.SPECTRUM, factors, spectrum.problem, ridge)
     matrix = axes.mixed(adjoint(spectrum.weights(ridge))).dense_adjoint()
-    fitted = float(spectrum.filters(ridge)[0] @ spectrum.energy)
-    return Factorisation(Route.SPECTRUM, factors, lambda: (fitted, _sum(matrix)), [matrix])
+    return Factorisation(Route.SPECTRUM, factors, squares, [matrix])
 
 
 def ridge_regression(gram: Gram, ridge: float, rank: int | None = None) -> Array:
@@ -120,12 +142,20 @@ def _fills(rank: int, inputs: int, outputs: int) -> bool:
     return rank * (inputs + outputs) >= inputs * outputs
 
 
-def _factored(route: Route, find: Callable[[], Factors]) -> Factorisation:
+def _by_subtraction(problem: LeastSquares, ridge: float, fitted: Array, matrix: Array) -> Squares:
+    """``fitted`` is any matrix whose squares sum to ``‖Z A‖² + ridge ‖A‖²``."""
+    total, penalty = problem.target_total, ridge * _sum(matrix) if ridge else 0.0
+    return Squares(total - _sum(fitted) - penalty, penalty, total)
+
+
+def _factored(
+    route: Route, find: Callable[[], Factors], problem: LeastSquares, ridge: float
+) -> Factorisation:
     factors = cache(find)
 
-    def squares() -> tuple[float, float]:
+    def squares() -> Squares:
         encoder, _, values = factors()
-        return float(values @ values), _sum(encoder)
+        return _by_subtraction(problem, ridge, values[None], encoder)
 
     return Factorisation(route, factors, squares)
 
@@ -142,17 +172,10 @@ def _kernel_factor(inputs: Product, ridge: float) -> Array | None:
     if not 0 < inputs.shape[0] < inputs.shape[1]:
         return None
     kernel = inputs.kernel()
-    least = SOLVE_RESOLUTION * float(np.linalg.norm(kernel))  # This norm bounds the eigenvalues.
+    least = SOLVE_RESOLUTION * lapack.eigenvalue_bound(kernel)
     if ridge <= least and lapack.cholesky(kernel, ridge - least) is None:
         return None
     return lapack.cholesky(kernel, ridge)
-
-
-def _by_axes(svd: SVD, ridge: float) -> Factors:
-    power, decoder = svd.values**2, svd.right.dense(copy=True)
-    kept = power / (power + ridge)
-    encoder = adjoint(decoder) * kept if ridge else adjoint(decoder)
-    return Factors(encoder, decoder, np.sqrt(power * kept))
 
 
 def _by_cholesky(problem: LeastSquares, upper: Array, whitened: Array, rank: int | None) -> Factors:

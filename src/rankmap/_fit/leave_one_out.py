@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, squares
-from rankmap._fit.least_squares import Spectrum, times
+from rankmap._fit.least_squares import Spectrum
 from rankmap._maps.filters import Filter
 from rankmap._moments.statistics import Statistics
 
@@ -32,11 +32,14 @@ def log_errors(
         return None
     columns = varying[np.linspace(0, len(varying) - 1, min(len(varying), _TARGETS)).astype(int)]
     mean, weights = affine * statistics.mean, kept.weights[:_ROWS]
-    inputs = kept.rows(slice(_ROWS), slice(size)) - mean[:size]
+    inputs = kept.rows(slice(_ROWS), slice(size))
+    inputs -= mean[:size]
     targets = kept.rows(slice(_ROWS), size + columns) - mean[size + columns]
     if passthrough is not None:
         targets = targets - passthrough(inputs)[:, columns]
-    along = times(inputs, spectrum.problem.input_scales) @ adjoint(svd.right.rows)
+    if spectrum.problem.input_scales is not None:
+        inputs *= spectrum.problem.input_scales
+    along = inputs @ adjoint(svd.right.rows)
     along = (along if svd.right.mix is None else along @ adjoint(svd.right.mix)) / svd.values
 
     coordinates, leverages = spectrum.coordinates[:, columns], weights[:, None] * squares(along)

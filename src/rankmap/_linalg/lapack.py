@@ -83,6 +83,11 @@ def eigh_of_varying(gram: Array, count: int | None) -> tuple[Array, Array]:
     return values, vectors
 
 
+def eigenvalue_bound(matrix: Array) -> float:
+    """Return the Frobenius norm. Unlike NumPy's, that of BLAS does not overflow."""
+    return float(scipy.linalg.norm(matrix.ravel(), check_finite=False))
+
+
 def eigenvalues(rows: Array) -> Array:
     """Return the squared singular values, largest first, to the accuracy of a Gram matrix."""
     tall = rows if rows.shape[0] > rows.shape[1] else adjoint(rows)

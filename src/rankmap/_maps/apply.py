@@ -18,17 +18,13 @@ class _Plan(NamedTuple):
     dtype: Any
     shift: AnyArray | None
     matrices: list[AnyArray]
-    bias: AnyArray | None
-    """None where it is the last row of the second matrix."""
+    bias: AnyArray
 
     def run(self, rows: AnyArray, out: Array | None) -> AnyArray:
         first, *others = self.matrices
         # NaN and infinity spread to every code, so checking those checks the inputs for less.
         codes = rows @ first if others or out is None else np.matmul(rows, first, out)
         require_finite(codes if codes.shape[1] else rows)
-        if self.bias is None:
-            codes[:, -1] = 1
-            return np.matmul(codes, others[0], out)
         if others:
             codes = codes @ others[0] if out is None else np.matmul(codes, others[0], out)
         codes += self.bias
@@ -77,11 +73,6 @@ class Chain:
             *matrices, bias = (
                 arrays.beside(part, rows, dtype) for part in (*self.matrices, moved + self.end)
             )
-            if type(rows) is np.ndarray and len(matrices) > 1 and matrices[1].size < 2**20:
-                # One more code, which is always one, adds the bias with no pass of its own.
-                spare = np.zeros((len(self.origin), 1), dtype)
-                matrices = [np.hstack([matrices[0], spare]), np.vstack([matrices[1], bias])]
-                bias = None
             shift = None if shift is None else arrays.beside(shift, rows)
             self._plans[key] = _Plan(dtype, shift, matrices, bias)
         return self._plans[key]

@@ -10,7 +10,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from rankmap._data.arrays import shifted
+from rankmap._data.arrays import dense, shifted
 from rankmap._data.memory import ALWAYS_FITS, require_memory
 from rankmap._data.reduction import reduce_rows
 from rankmap._data.samples import Batch
@@ -18,7 +18,7 @@ from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
 from rankmap._moments import levels
 from rankmap._moments.kept import Budget, KeptRows
-from rankmap._moments.products import as_gram, block_height, rough_mean
+from rankmap._moments.products import as_gram, block_height
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
 
@@ -75,12 +75,15 @@ def _reduce(batch: Batch, summarise: Summarise, add: Add, kept: KeptRows | None)
 def _as_root(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) -> Statistics:
     """Keep the centred rows, and rotate them into a triangle once they outnumber the inputs."""
     parts: list[Statistics] = []
-    for block in batch.blocks(rows, max(2 * block_height(batch), 4 * batch.inputs)):
+    height = max(2 * block_height(batch), 4 * batch.inputs)
+    for block in batch.blocks(rows, height, sparse=batch.weights is None):
         weights = np.ones(len(block)) if block.weights is None else block.weights
         count = float(weights.sum())
         with np.errstate(all="ignore"):
-            shift = rough_mean(block, batch.dtype)
-            centred = shifted(block.on_host(), shift)
+            # Less one of the samples, a constant column is exactly zero.
+            sides, row = block.on_host(), int(weights.argmax())
+            shift = np.hstack([dense(side[row : row + 1]) for side in sides], dtype=batch.dtype)[0]
+            centred = shifted(sides, shift)
             step = (weights / count) @ centred
             # Centring leaves n - 1 independent rows. A Householder reflection empties the first
             # one, and amounts to centring the others on a point between it and the mean.

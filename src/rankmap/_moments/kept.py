@@ -54,6 +54,13 @@ def _probe(size: int) -> Array:
 
 
 def _hashes(parts: Sequence[Array]) -> Array:
+    step = max(1, _SLICE_VALUES // sum(part.shape[1] for part in parts))
+    slices = ([part[at : at + step] for part in parts] for at in range(0, parts[0].shape[0], step))
+    return np.concatenate([_slice_hashes(each) for each in slices])
+
+
+def _slice_hashes(parts: Sequence[Array]) -> Array:
+    parts = [arrays.dense(part) for part in parts]
     # einsum adds each row in one fixed order. BLAS would not give twins the same sum.
     marks = sum(
         np.einsum("ij,j->i", np.ascontiguousarray(part, np.result_type(part, float)), probe)
@@ -63,17 +70,6 @@ def _hashes(parts: Sequence[Array]) -> Array:
     )
     bits = np.asarray(np.real(marks) + np.pi * np.imag(marks)).view(np.uint64)
     return (bits ^ (bits >> 29)) * np.uint64(0x9E3779B97F4A7C15)  # So that their order is random.
-
-
-def _slices(block: Block) -> list[Callable[[], list[Array]]]:
-    """Return functions that each fetch a few dense rows of the block to the host."""
-
-    def fetch(part: arrays.AnyArray, rows: slice) -> Array:
-        return part[rows].toarray() if arrays.is_sparse(part) else arrays.to_numpy(part[rows, ...])
-
-    step = max(1, _SLICE_VALUES // sum(part.shape[1] for part in block.parts))
-    spans = (slice(at, min(at + step, len(block))) for at in range(0, len(block), step))
-    return [lambda rows=rows: [fetch(part, rows) for part in block.parts] for rows in spans]  # type: ignore[misc]
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,21 +88,28 @@ class KeptRows:
         """Add a block. ``shifted`` is a lasting copy of it less an origin, and that origin."""
         weights = np.ones(len(block)) if block.weights is None else block.weights
         if shifted is not None:
-            hashes = np.concatenate([_hashes(fetch()) for fetch in _slices(block)])
-            piece = _Piece(hashes, weights, np.ones(len(block)), *shifted)
+            piece = _Piece(_hashes(block.on_host()), weights, np.ones(len(block)), *shifted)
             return replace(self, pieces=(*self.pieces, piece))._bounded()
         kept: KeptRows | None = self
-        start = 0
-        for fetch in _slices(block):
-            if kept is None:
-                break
-            parts = fetch()
-            hashes, shares = _hashes(parts), weights[start : (start := start + len(parts[0]))]
-            used = slice(None) if kept.cutoff is None else hashes <= kept.cutoff
-            rows = np.hstack([part[used] for part in parts])
-            piece = _Piece(hashes[used], shares[used], np.ones(len(rows)), rows)
-            kept = replace(kept, pieces=(*kept.pieces, piece))._bounded()
+        for start in range(0, len(block), step := self.budget.rows + 1):
+            rows = slice(start, start + step)
+            if kept is not None:
+                kept = kept._with_copies(block.on_host(rows), weights[rows])
         return kept
+
+    def _with_copies(self, parts: list[Array], weights: Array) -> KeptRows | None:
+        # Copying rows is the main cost, so first see which of them will be let go.
+        hashes, cutoff = _hashes(parts), self.cutoff
+        distinct = np.unique(np.concatenate([hashes, *(piece.hashes for piece in self.pieces)]))
+        if len(distinct) > self.budget.rows:
+            if self.budget.is_optional:
+                return None
+            last = distinct[self.budget.rows - 1]
+            cutoff = last if cutoff is None else min(cutoff, last)
+        used = slice(None) if cutoff is None else hashes <= cutoff
+        rows = np.hstack([arrays.dense(part[used]) for part in parts])
+        piece = _Piece(hashes[used], weights[used], np.ones(len(rows)), rows)
+        return KeptRows(self.budget, (*self.pieces, piece), cutoff)._bounded()
 
     @classmethod
     def merged(cls, parts: Sequence[KeptRows | None], budget: Budget) -> KeptRows | None:
@@ -163,10 +166,13 @@ class KeptRows:
         owners = np.searchsorted(edges, places, side="right") - 1
         dtype = np.result_type(float, *{piece.rows.dtype for piece in self.pieces})
         result = np.empty((len(places), self.pieces[0].rows[:0, columns].shape[1]), dtype)
-        for owner in np.unique(owners):
-            *_, rows, origin = self.pieces[owner]
-            found = rows[:, columns][places[owners == owner] - edges[owner]]
-            result[owners == owner] = found if origin is None else found + origin[columns]
+        step = max(1, _SLICE_VALUES // max(result.shape[1], 1))  # So that each copy stays in cache.
+        for owner, (*_, rows, origin) in enumerate(self.pieces):
+            own = np.flatnonzero(owners == owner)
+            for some in (own[at : at + step] for at in range(0, len(own), step)):
+                picks = places[some] - edges[owner]
+                found = rows[picks if isinstance(columns, slice) else picks[:, None], columns]
+                result[some] = found if origin is None else found + origin[columns]
         return result
 
     def mapped(self, change: Callable[[Array], Array]) -> KeptRows:

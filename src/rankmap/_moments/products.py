@@ -13,6 +13,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares, shifted, to_numpy
 from rankmap._data.samples import Batch, Block
 from rankmap._data.threads import Advance, ignore
+from rankmap._moments import integers
 from rankmap._moments.kept import KeptRows
 from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
@@ -30,6 +31,7 @@ class Arithmetic(Enum):
     DOUBLE = auto()
     SINGLE = auto()
     EXACT = auto()
+    INTEGER = auto()
     SPARSE = auto()
 
     @classmethod
@@ -41,10 +43,25 @@ class Arithmetic(Enum):
             return cls.SPARSE
         kinds = [side.values.dtype for side in batch.sides]
         if all(isinstance(kind, np.dtype) and kind.itemsize == 1 for kind in kinds):
-            return cls.EXACT
+            return cls.INTEGER if integers.are_fast() else cls.EXACT
         if len(rows) >= _LEAST_SINGLE_ROWS and all(kind == np.float32 for kind in kinds):
             return cls.SINGLE
         return cls.DOUBLE
+
+    @property
+    def is_exact(self) -> bool:
+        return self in (Arithmetic.EXACT, Arithmetic.INTEGER)
+
+    def height(self, batch: Batch) -> int:
+        """Return how many rows to sum at a time."""
+        usual = block_height(batch)
+        return {
+            Arithmetic.DOUBLE: usual,
+            Arithmetic.SINGLE: min(usual, _SINGLE_ROWS),
+            Arithmetic.EXACT: min(usual, _EXACT_ROWS),
+            Arithmetic.INTEGER: integers.ROWS,
+            Arithmetic.SPARSE: max(usual, 2**22 // max(batch.width - batch.inputs, 32)),
+        }[self]
 
 
 def block_height(batch: Batch) -> int:
@@ -52,9 +69,9 @@ def block_height(batch: Batch) -> int:
     return min(max(2**17 // batch.width, 2048), max(2**22 // batch.width, batch.inputs))
 
 
-def rough_mean(block: Block, dtype: type) -> Array:
+def _rough_mean(block: Block, dtype: type) -> Array:
     """Return a point near the mean. It is exact for constant columns, so they centre to zero."""
-    head: Array = np.concatenate(block.on_host(64), axis=1, dtype=dtype)
+    head: Array = np.concatenate(block.on_host(slice(64)), axis=1, dtype=dtype)
     return head[0] + (head - head[0]).sum(axis=0) / len(head)
 
 
@@ -78,15 +95,7 @@ def _attempt(
     shift: Array | None,
     kept: KeptRows | None = None,
 ) -> tuple[Statistics, bool]:
-    size, is_sparse = batch.inputs, arithmetic is Arithmetic.SPARSE
-    height = block_height(batch)
-    if arithmetic is Arithmetic.EXACT:
-        height = min(height, _EXACT_ROWS)
-    elif arithmetic is Arithmetic.SINGLE:
-        height = min(height, _SINGLE_ROWS)
-    elif is_sparse:
-        height = max(height, 2**22 // max(batch.width - size, 32))
-
+    height, is_sparse = arithmetic.height(batch), arithmetic is Arithmetic.SPARSE
     count, samples, buffer = 0.0, 0, None
     sums: list[AnyArray] = []
     with np.errstate(all="ignore"):
@@ -94,6 +103,8 @@ def _attempt(
             shift = _shift(batch, block, arithmetic) if shift is None else shift
             if is_sparse:
                 terms = _sparse_products(block, shift)
+            elif arithmetic is Arithmetic.INTEGER:
+                terms = integers.products(block.parts)
             elif not shift.any() and _is_ready(block, shift.dtype):
                 terms = _products(np.ones(len(block), shift.dtype), *block.parts)
             else:
@@ -114,11 +125,13 @@ def _attempt(
             return Statistics.empty(batch, kept), True
 
         own, totals, *paired = map(to_numpy, sums)
+        if arithmetic is Arithmetic.INTEGER:
+            own = np.where(np.tri(len(own), dtype=bool), own.T, own)
         cross, target_totals, target_squares = paired or (None, totals[:0], np.empty(0))
         totals = np.concatenate([totals, target_totals])
         about_shift = np.concatenate([own.diagonal().real, target_squares])
         gram = Gram(own if cross is None else np.hstack([own, cross]), target_squares)
-        _centre(gram, totals, count, exact=arithmetic is Arithmetic.EXACT)
+        _centre(gram, totals, count, exact=arithmetic.is_exact)
         statistics = Statistics(batch.spaces, count, shift + totals / count, gram, samples, kept)
     if arithmetic is Arithmetic.SINGLE:
         if not _single_suffices(gram, about_shift / count):
@@ -128,19 +141,19 @@ def _attempt(
     # If the shift was far from the mean, moving the origin has cancelled too many digits.
     about_mean = np.concatenate([gram.input_squares, gram.target_squares])
     has_cancelled = (about_mean < 1e-3 * about_shift).any()
-    return statistics, arithmetic is Arithmetic.EXACT or not has_cancelled
+    return statistics, arithmetic.is_exact or not has_cancelled
 
 
 def _shift(batch: Batch, block: Block, arithmetic: Arithmetic) -> Array:
-    if arithmetic is Arithmetic.EXACT:
+    if arithmetic.is_exact:
         middles = [128 * (side.values.dtype == np.uint8) for side in batch.sides]
         return np.repeat(np.array(middles, np.float32), [side.size for side in batch.sides])
     if arithmetic is Arithmetic.SPARSE:  # A shift would fill the inputs in.
         targets = Block(block.parts[1:], None, block.span)
-        ends = [rough_mean(targets, batch.dtype)] if targets.parts else []
+        ends = [_rough_mean(targets, batch.dtype)] if targets.parts else []
         return np.concatenate([np.zeros(batch.inputs, batch.dtype), *ends])
     # Rows that are nearly centred lose only a few bits as they are, and then need no copy.
-    mean, is_single = rough_mean(block, batch.dtype), arithmetic is Arithmetic.SINGLE
+    mean, is_single = _rough_mean(block, batch.dtype), arithmetic is Arithmetic.SINGLE
     if len(block) >= 256 and not batch.is_on_device:
         variances = np.concatenate([part[:64].var(axis=0) for part in block.parts])
         mean *= (arrays.squares(mean) > (0.5 if is_single else 16) * variances).any()

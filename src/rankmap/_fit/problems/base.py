@@ -81,7 +81,7 @@ class Problem:
             matrix,
             posed.input_mean,
             posed.output_mean,
-            self.diagnostics(posed, rank, found.squares),
+            self.diagnostics(posed, rank, found),
             posed.chosen,
             posed.curves,
             posed.is_real,

@@ -10,7 +10,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares, squares
 from rankmap._fit.diagnostics import Diagnostics
-from rankmap._fit.factorise import Factorisation, Route
+from rankmap._fit.factorise import Factorisation, Route, Squares
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import LeastSquares
 from rankmap._fit.posed import Posed, RiskByRank
@@ -37,7 +37,7 @@ def _orthonormal_pairs(posed: Posed) -> tuple[Product, Product]:
     inputs, targets, _ = problem.rows
     if not (posed.ridge or posed.searched) and len(inputs) <= inputs.shape[1]:
         kernel = problem.inputs.kernel()  # Independent images need no spectrum.
-        scale = float(np.linalg.norm(kernel))
+        scale = lapack.eigenvalue_bound(kernel)
         if (mix := lapack.whitening(kernel, ORTHONORMAL_RESOLUTION * scale)) is not None:
             return Product(inputs, mix), Product(targets, mix)
         mix = lapack.whitening(kernel, GRAM_ROUNDING * scale)
@@ -87,7 +87,14 @@ class PosedOperator(Posed):
         images, svd = self.triplets[0], self.triplets[1].leading(rank)
         encoder = images.mixed(adjoint(svd.left * svd.values)).dense_adjoint()
         factors = Factors(encoder, svd.right.dense(copy=True), svd.values)
-        return Factorisation(Route.OPERATOR, lambda: factors)
+        inputs, targets, rest = self.least_squares.rows
+        interpolates = rank is None and not self.ridge and images.shape[0] == len(inputs)
+
+        def squares() -> Squares:
+            missed = targets[:0] if interpolates else inputs @ encoder @ factors.decoder - targets
+            return Squares(float(column_squares(missed).sum() + np.sum(rest)))
+
+        return Factorisation(Route.OPERATOR, lambda: factors, squares)
 
     @cached_property
     def risk_by_rank(self) -> RiskByRank:

@@ -142,9 +142,11 @@ def test_the_default_ridge_minimises_both_criteria_for_each_target(size, affine,
     def criterion(alpha):
         covariance = np.eye(count) + X @ X.T / alpha
         residuals = np.linalg.solve(covariance, y)
-        freedom = np.trace(np.linalg.inv(covariance)) - affine
+        complement = np.linalg.inv(covariance) - affine / count
+        freedom = np.trace(complement)
         volume = np.linalg.slogdet(covariance)[1] / (count - affine)
         left_out = np.log(np.sum(residuals**2, axis=0) / freedom**2)
+        left_out += 5 * np.sum(complement**2) / freedom**2  # For what may be luck.
         return np.mean(left_out + np.log(np.sum(y * residuals, axis=0)) + volume)
 
     alphas = model.search_["alphas"][1:]

@@ -327,3 +327,103 @@ def test_a_pickled_stream_has_its_map_and_goes_on_from_its_moments():
     assert_close(copy.predict(test), Denoiser(noise=0.3).fit(train).predict(test), 0)
     moments = rankmap.Moments.from_samples(np.vstack([train, test[:9]]))
     assert_close(copy.partial_fit(test[:9]).coef_, Denoiser(noise=0.3).fit(moments).coef_)
+
+
+@pytest.mark.parametrize("count", [31, 32, 33])
+def test_a_residual_that_is_small_by_luck_does_not_remove_the_ridge(count):
+    for seed in range(40):
+        rng = np.random.default_rng([count, seed])
+        X, matrix = normal(rng, count + 200, 30), normal(rng, 30) / np.sqrt(30)
+        y = X @ matrix + 0.6 * normal(rng, len(X))
+        models = ReducedRankRegression(), ReducedRankRegression(alpha=0.6**2 * 30)
+        found, best = (
+            rms(m.fit(X[:count], y[:count]).predict(X[count:]) - y[count:]) for m in models
+        )
+        assert found < 2 * best
+
+
+@pytest.mark.parametrize("shape", [(150, 25), (35, 80)], ids=str)
+@pytest.mark.parametrize("kind", ["lognormal", "one heavy"])
+def test_bars_allow_for_uneven_weights(shape, kind, rng):
+    (count, size), ratios = shape, []
+    for _ in range(8):
+        X = normal(rng, count + 300, size)
+        y = X @ normal(rng, size, 4) / np.sqrt(size) + 0.5 * normal(rng, len(X), 4)
+        weights = rng.lognormal(0, 1.5, count) if kind == "lognormal" else [700] + [1] * (count - 1)
+        model = ReducedRankRegression().fit(X[:count], y[:count], sample_weight=weights)
+        outputs, bars = model.predict(X[count:], return_std=True)
+        ratios.append(rms(bars) / rms(outputs - y[count:]))
+    assert 0.92 < np.mean(ratios) < 1.25
+
+
+def test_inputs_in_tiny_units_do_not_make_repeats_of_equal_targets(rng):
+    X, y = normal(rng, 50, 70), rng.integers(0, 3, 50)
+    usual, tiny = (
+        ReducedRankRegression().fit(X * s, y).predict(2 * X * s, True) for s in (1, 1e-30)
+    )
+    assert_close(tiny, np.array(usual), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("scans", "jitter"),
+    [([4] * 30, 0.25), ([6] * 5, 0.01), ([2] * 2 + [1] * 35, 0.01)],
+    ids=["loose", "few items", "few twins"],
+)
+def test_replicates_of_other_forms_count_once(scans, jitter, rng):
+    X = normal(rng, len(scans), 90).repeat(scans, axis=0) + jitter * normal(rng, sum(scans), 90)
+    y = normal(rng, len(scans), 6).repeat(scans, axis=0) + 1e-3 * normal(rng, sum(scans), 6)
+    assert coverage(ReducedRankRegression().fit(X, y), *np.hsplit(normal(rng, 500, 96), [90])) > 0.9
+
+
+def test_scans_that_share_an_assay_are_replicates(tablets, rng):
+    X, y = tablets[0], tablets[1][:, 11::90]
+    train, test = np.split(rng.permutation(len(X)), [70])
+    scans = X[train].repeat(3, axis=0) * (1 + 0.005 * normal(rng, 210, 1))
+    scans += 1e-4 * normal(rng, *scans.shape)
+    model = ReducedRankRegression().fit(scans, y[train].repeat(3, axis=0))
+    once = ReducedRankRegression().fit(X[train], y[train])
+    assert rms(model.predict(X[test]) - y[test]) < 1.15 * rms(once.predict(X[test]) - y[test])
+    assert coverage(model, X[test], y[test]) >= 0.88
+
+
+@pytest.mark.parametrize("kind", ["no offset", "uneven noise", "three pairs"])
+def test_other_wide_maps_are_no_worse_than_their_input(photographs, kind, rng):
+    train, test = photographs
+    noise = rng.uniform(0.5, 8, (72, 72)) if kind == "uneven noise" else 4
+    if kind == "three pairs":
+        model = ReducedRankRegression().fit(rng.normal(train[::12], noise), train[::12])
+    else:
+        model = Denoiser(noise=noise, affine=kind != "no offset").fit(train)
+    observed = rng.normal(test, noise)
+    assert rms(model.predict(observed) - test) <= 1.002 * rms(observed - test)
+    assert coverage(model, observed, test) > 0.88
+
+
+def test_targets_that_were_constant_do_not_choose_the_ridge(rng):
+    clean = normal(rng, 400, 40)
+    clean[:60, :4] = 0.0
+    noisy = clean + np.where(np.arange(40) < 4, 1e-3, 0.1) * normal(rng, 400, 40)
+    model = ReducedRankRegression().fit(noisy[:60], clean[:60])
+    assert rms((model.predict(noisy[60:]) - clean[60:])[:, 4:]) < 0.1 * 1.05
+
+
+def test_flat_regions_show_the_noise_however_many_the_samples(rng):
+    patches = extract_patches_2d(
+        1.0 * skimage.data.camera(), (8, 8), max_patches=21_000, random_state=0
+    )
+    patches *= rng.choice([0, 1], (len(patches), 1, 1))
+    noisy, stream = rng.normal(patches, 2), Denoiser(noise="auto")
+    for batch in np.array_split(noisy[::-1], 3):
+        stream.partial_fit(batch)
+    assert Denoiser(noise="auto").fit(noisy).noise_ == pytest.approx(stream.noise_)
+    assert stream.noise_ == pytest.approx(2, rel=0.2)
+
+
+@pytest.mark.parametrize("kind", ["even weights", "uneven weights", "frames"])
+def test_neither_weights_nor_replicates_hide_the_noise(photographs, kind, rng):
+    train, test = (images[:, :20, :20] for images in photographs)
+    weights = {"even weights": np.full(36, 5), "uneven weights": rng.lognormal(0, 1, 36)}.get(kind)
+    noisy = rng.normal(train.repeat(4 if kind == "frames" else 1, axis=0), 2)
+    model, observed = Denoiser(noise="auto").fit(noisy, sample_weight=weights), rng.normal(test, 2)
+    assert model.noise_ == pytest.approx(2, rel=0.25)
+    assert rms(model.predict(observed) - test) < 1.03 * rms(observed - test)

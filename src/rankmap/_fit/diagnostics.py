@@ -12,6 +12,7 @@ from rankmap._data.arrays import Array, column_squares, squares, weighted_square
 from rankmap._fit.factorise import Factorisation
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
+from rankmap._fit.leave_one_out import with_uneven_weights
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.pairs import PosedPairs, PosedPassthrough
 from rankmap._fit.posed import Posed
@@ -142,8 +143,18 @@ class PairDiagnostics(Diagnostics):
     posed: PosedPairs
 
     @cached_property
+    def _uncertainty(self) -> tuple[float, float, float, float]:
+        """A correction of the estimated error, and what `GCV.uncertainty` returns."""
+        posed, error, uneven = self.posed, self.posed.pairs.test_error, None
+        ridge, typical, freedom = error.uncertainty(posed.ridge)
+        if isinstance(error, GCV):
+            uneven = with_uneven_weights(error.spectrum, posed.statistics, ridge, posed.affine)
+        correction, typical = uneven or (1.0, typical)
+        return correction, ridge, typical, freedom
+
+    @cached_property
     def full_rank_variance(self) -> Array:
-        return self.posed.pairs.test_error.by_target(self.posed.ridge)
+        return self._uncertainty[0] * self.posed.pairs.test_error.by_target(self.posed.ridge)
 
     @cached_property
     def expected_error(self) -> float:
@@ -155,7 +166,7 @@ class PairDiagnostics(Diagnostics):
     def expected_curve(self) -> Array:
         posed, pairs = self.posed, self.posed.pairs
         if not isinstance(posed, PosedPassthrough):
-            return pairs.test_error.by_rank(posed.ridge)
+            return self._uncertainty[0] * pairs.test_error.by_rank(posed.ridge)
         lost = tail_sums(np.maximum(posed.risk_by_rank.drops, 0)) / posed.statistics.count
         if not posed.has_rest or pairs.plain is None:
             return self.expected_error + lost
@@ -169,7 +180,7 @@ class PairDiagnostics(Diagnostics):
         """``1 + 1/n + xᴴ (ZᴴZ + ridge)⁻¹ x``, over its mean on the held-out samples."""
         posed, statistics = self.posed, self.posed.statistics
         svd, samples = posed.least_squares.spectrum.svd, statistics.independent_count
-        ridge, typical, freedom = posed.pairs.test_error.uncertainty(posed.ridge)
+        _, ridge, typical, freedom = self._uncertainty
         size, power, weight = statistics.inputs, svd.values**2, statistics.count / samples
         count = len(power) if len(power) <= _EXACT_LEVERAGE else COMPONENTS
         along, base = weight / (power[:count] + ridge), 1 + posed.affine / samples

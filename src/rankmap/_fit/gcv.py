@@ -14,17 +14,27 @@ from rankmap._fit.least_squares import Spectrum
 from rankmap._fit.selection import Choice, ridge_grid
 from rankmap._linalg.tolerances import FEW_DIGITS, GRAM_ROUNDING
 from rankmap._maps.ranks import first_minimum, head_sums, tail_sums
-from rankmap._moments.scatter import Scatter
+from rankmap._moments.scatter import Gram, Scatter
 from rankmap._moments.statistics import Statistics
 
 _NEGLIGIBLE = 10.0 ** np.arange(-24, 0, 1.5)
+_LUCK = 5.0
+"""A log error with f degrees of freedom is often too low by this over f, where f is small."""
 _LEAST_GAP = 0.05
 """Singular values closer than this count as this far apart, or ties would cost without bound."""
 
 
+def varying_targets(spectrum: Spectrum) -> Array:
+    """Say which targets vary in themselves, whatever a filter of the inputs leaves of them."""
+    sums = spectrum.problem.sums
+    if isinstance(sums, Gram):
+        return sums.target_squares > 0
+    return sums.targets.any(axis=0) | (sums.residual_squares > 0)
+
+
 @dataclass(frozen=True, eq=False)
 class GCV:
-    """GCV cross-validation, taken separately along each of the decoder's directions.
+    """Generalised cross-validation, taken separately along each of the decoder's directions.
 
     A direction that the map keeps is a ridge regression of its own. One that it drops is only
     centred. Choosing which to keep fits the noise too, and costs the degrees of freedom that
@@ -86,7 +96,7 @@ class GCV:
         spectra. Each target has its own logarithms, so that its unit does not matter.
         """
         energy, rest = squares(self.spectrum.coordinates), self._residual_squares
-        if not (varying := self.spectrum.target_squares > 0).any():
+        if not (varying := varying_targets(self.spectrum)).any():
             return np.zeros(len(ridges)), np.zeros(len(ridges))
         if not varying.all():
             energy, rest = energy[:, varying], rest[varying]
@@ -94,6 +104,7 @@ class GCV:
         tried = self._effective(np.append(ridges[1] * _NEGLIGIBLE, ridges[1:]))
         discarded, least = self.spectrum.filters(tried)[1], np.finfo(float).tiny
         left_out = np.log(np.maximum(self._left_out(tried, energy, rest), least)).mean(axis=1)
+        left_out += self.doubt(tried)
         evidence = np.log(np.maximum(discarded @ energy + rest, least)).mean(axis=1)
         evidence -= np.log(discarded).sum(axis=1) / (self._samples - self.affine)
         scores = (left_out + evidence) / 2
@@ -102,14 +113,23 @@ class GCV:
         )
         return scores[index], left_out[index]
 
+    def _error_freedom(self, ridges: Array | float) -> Array:
+        """Apply Satterthwaite's rule: the residual is a weighted sum of independent squares."""
+        discarded = self.spectrum.filters(self._effective(ridges))[1]
+        left, spread = (self.freedom + each.sum(axis=-1) for each in (discarded, discarded**2))
+        return np.divide(left**2, spread, out=np.ones_like(left), where=spread > 0)
+
+    def doubt(self, ridges: Array) -> Array:
+        """Return what to add to a log error, which may be tiny by luck if it has little freedom."""
+        return _LUCK / self._error_freedom(ridges)
+
     def uncertainty(self, ridge: float) -> tuple[float, float, float]:
         """Return the ridge in effect, a new sample's leverage, and the estimate's freedom."""
         ridge = float(self._effective(ridge))
         discarded = self.spectrum.filters(ridge)[1]
         if (left := self.freedom + discarded.sum()) <= 0:
             return ridge, 0.0, 1.0
-        # Satterthwaite's rule, for a residual that is a weighted sum of independent squares.
-        return ridge, self._samples / left - 1, left**2 / (self.freedom + discarded @ discarded)
+        return ridge, self._samples / left - 1, float(self._error_freedom(ridge))
 
     def by_target(self, ridge: float) -> Array:
         """Return the estimate for each target at full rank."""

@@ -117,16 +117,24 @@ class PosedSignal(Posed):
             return None
         return HeldOut.of(self.statistics, self.root)
 
+    @property
+    def is_centred(self) -> bool:
+        """Whether samples are held out as differences from the mean, even with no offset.
+
+        The prior takes no weight from the mean, which would go on holding each of the samples.
+        """
+        return self.affine or self.shrinkage > 0
+
     def queries(self, rows: Array) -> Array:
         """Return what ``rows`` are for the held-out samples, at their own weight of one."""
         assert self.held_out is not None
         found = self.held_out.mix @ rows[self.sample_rows] / math.sqrt(1 - self.shrinkage)
-        return found if self.affine else found + rows[0] / math.sqrt(self.statistics.count)
+        return found if self.is_centred else found + rows[0] / math.sqrt(self.statistics.count)
 
     def complement(self, whitened: Array, index: Array, shrinkage: float) -> Array:
         """Return blocks of ``I - H``, from the held-out samples' whitened inputs."""
         assert self.held_out is not None
-        offset = self.affine * self.held_out.weights[index][:, None] / self.statistics.count
+        offset = self.is_centred * self.held_out.weights[index][:, None] / self.statistics.count
         hat = (1 - shrinkage) * self.held_out.blocks(whitened, whitened, index)
         return np.eye(index.shape[1]) - offset - hat
 
@@ -163,14 +171,18 @@ class PosedSignal(Posed):
             found[self.sample_rows] /= math.sqrt(1 - self.shrinkage)
             return found, 1 / freedom - 1
         along = self.queries(left)
-        if interpolates and self.affine and len(left[self.sample_rows]) + 1 >= statistics.distinct:
+        are_independent = len(left[self.sample_rows]) + 1 >= statistics.distinct
+        if interpolates and self.is_centred and are_independent:
             shares = (1 - self.shrinkage) * discarded
             complements = [held.blocks(along * shares, along, index) for index in held.groups]
         else:
             whitened = along * np.sqrt(kept)
             complements = [self.complement(whitened, each, self.shrinkage) for each in held.groups]
         wanted = targets[:0] if interpolates else self.queries(targets)
-        return held.corrected(residuals(along, wanted), complements), 1 / freedom - 1
+        found = held.corrected(residuals(along, wanted), complements)
+        if self.is_centred and not self.affine:
+            found = np.vstack([found, residuals(left[:1], targets[:1]) / statistics.count**0.5])
+        return found, 1 / freedom - 1
 
     @cached_property
     def noise_variance(self) -> Array:

@@ -76,6 +76,7 @@ class Pairs:
         statistics, measured = self.gathered.forward, None
         if self.are_scarce and isinstance(self.test_error, GCV):
             measured = log_errors(self.spectrum, statistics, ridges, self.affine, self.passthrough)
+            measured = None if measured is None else measured + self.test_error.doubt(ridges)
         return search(self.test_error, ridges, measured, statistics.independent_count)
 
 

@@ -86,7 +86,9 @@ def best_filter(
         gains = np.broadcast_to(pooled[1] * inverse_scales(pooled[0]), size)
         gains = np.maximum(gains, 0) if is_noise_shared else gains.copy()
         error = np.sum(total - 2 * gains * cross + gains**2 * power)
-        error *= 1 + 2 / (samples * neighbours)  # What estimating the gains will cost.
+        # A gain flatters the values that it was fitted to, and errs on new ones.
+        freedom = max(samples - 1, 1) * neighbours
+        error = error * (1 + 1 / (freedom - 2)) / (1 - 1 / freedom) if freedom > 2 else math.inf
         share = float(error / total.sum()) if total.sum() > 0 else 1.0
         found.append((Filter(gains.reshape(shape) if by_mode else gains, by_mode), share))
     least = min(share for _, share in found)

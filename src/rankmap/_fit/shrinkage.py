@@ -69,6 +69,7 @@ def cross_validated_shrinkage(posed: PosedSignal) -> float:
         missed = column_squares(held.corrected(answers - whitened @ cross, complements).T)
         matrix = lapack.solve_upper(upper, cross)
         through = posed.ridge * column_squares(matrix) + column_squares(noise @ matrix)
+        through += column_squares(targets[mean] - inputs[mean] @ matrix)
         return missed + through.sum() / posed.statistics.count / len(missed)
 
     exact = FEW_DIGITS * column_squares(answers).sum() / len(answers)

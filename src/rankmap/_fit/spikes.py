@@ -45,9 +45,12 @@ def split_noise(
     ``examples`` are distinct samples, as they came. They show flat regions and heavy tails,
     which moments hide.
     """
-    shape, entry_power = statistics.spaces[0].shape, column_squares(rows)
-    varying, axes = np.flatnonzero(entry_power), truncated_svd(Product(rows))
-    size, freedom = len(varying), max(statistics.independent_count - 1, len(axes.values))
+    shape = statistics.spaces[0].shape
+    varying, axes = np.flatnonzero(column_squares(rows)), truncated_svd(Product(rows))
+    # Replicates have noise of their own, so here each of them counts.
+    size, freedom = len(varying), max(statistics.distinct - 1, len(axes.values))
+    weight = statistics.count / (freedom + 1)  # Variances are this many times a sample's.
+    examples = None if examples is None else math.sqrt(weight) * examples
     if min(freedom, size) < 2:
         raise ValueError(
             'noise="auto" needs at least three samples and two features that vary. '
@@ -57,30 +60,27 @@ def split_noise(
         return Denoised(ShrunkCovariance(rows), 0.0)
 
     grid = shape if len(shape) > 1 and size == rows.shape[1] else (size,)
-    basis, complex_ = Basis.of(rows, grid, varying, size), is_complex(rows)
-    bulk = noise_floor.bulk_of(axes.values**2, freedom, size)
-    bound, variance = min(
-        bulk.level,
-        noise_floor.quietest_entries(entry_power.reshape(shape), freedom, complex_=complex_),
-        noise_floor.quietest_entries(basis.power.reshape(grid), freedom, complex_=complex_),
-        noise_floor.UNKNOWN
-        if examples is None
-        else noise_floor.flattest_tiles(examples.reshape(-1, *shape)),
-    )
-    has_floor = bulk.is_floor and bulk.variance < 2 * variance  # Or the bulk is not white.
+    basis = Basis.of(rows, grid, varying, size)
+    evidence = rows, axes, basis, freedom
+    if examples is not None and statistics.kept and np.ptp(statistics.kept.weights):
+        even = examples - examples.mean(axis=0)  # Uneven weights spread the noise's eigenvalues.
+        modal = Basis.of(even, grid, varying, size)
+        evidence = even, truncated_svd(Product(even)), modal, len(even) - 1
+    (bound, variance), has_floor = _level(*evidence, shape, examples)
     if not (has_floor or len(shape) > 1 or _is_smooth(basis.power)):
         # A table whose noise may be anything up to the bound: only leaving it alone is safe.
         identity = basis.appended(rows, basis.power / freedom, modes) if smooth else (rows, 0.0)
-        return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance)
+        return Denoised(ShrunkCovariance(identity[0], 0.0, identity[1]), 0.0, variance / weight)
+    level = math.sqrt(variance / weight)
     if not smooth:
         count = int(np.sum(axes.values**2 > variance * noise_floor.upper_edge(freedom, size)))
         clean = math.sqrt(freedom) * _spikes(axes.leading(count), freedom, variance)
-        return Denoised(ShrunkCovariance(clean), math.sqrt(variance), bound - variance)
+        return Denoised(ShrunkCovariance(clean), level, (bound - variance) / weight)
 
     trust, surprise = 1.0, 0.0
     if examples is not None and len(examples) >= max(freedom / 2, 2 * _FOLDS):
         held = Basis.of(examples, grid, varying, size).coefficients
-        trust, surprise = _cross_validated(held, grid, variance)
+        trust, surprise = _cross_validated(held, statistics.groups, grid, variance)
     spikes = math.sqrt(trust) * _factors(basis.coefficients, freedom, grid, variance)
     excess = _mode_variances(basis.power / freedom, spikes, freedom, grid, variance) - variance
     # A mode within two standard errors of the noise is left out, and counted as error.
@@ -92,7 +92,20 @@ def split_noise(
     mixed, omitted = basis.appended(clean, freedom * excess, modes)
     share = excess.sum() / (excess.sum() + squares(spikes).sum() or 1.0)
     unmodelled = bound - variance + max(faint, surprise)
-    return Denoised(ShrunkCovariance(mixed, float(share), omitted), math.sqrt(variance), unmodelled)
+    return Denoised(ShrunkCovariance(mixed, float(share), omitted), level, unmodelled / weight)
+
+
+def _level(
+    rows: Array, axes: SVD, basis: Basis, freedom: float, shape: Shape, examples: Array | None
+) -> tuple[noise_floor.Level, bool]:
+    """Return the least of the bounds on the noise, and whether the spectrum ends in a floor."""
+    bulk, complex_ = noise_floor.bulk_of(axes.values**2, freedom, basis.dimension), is_complex(rows)
+    powers = column_squares(rows).reshape(shape), basis.power.reshape(basis.shape or -1)
+    levels = [noise_floor.quietest_entries(power, freedom, complex_=complex_) for power in powers]
+    if examples is not None:
+        levels.append(noise_floor.flattest_tiles(examples.reshape(-1, *shape)))
+    level = min(bulk.level, *levels)
+    return level, bulk.is_floor and bulk.variance < 2 * level.estimate  # Or the bulk is not white.
 
 
 def _is_smooth(mode_power: Array) -> bool:
@@ -133,7 +146,9 @@ def _factors(coefficients: Array, freedom: float, grid: Shape, noise: float) -> 
     return spikes
 
 
-def _cross_validated(coefficients: Array, grid: Shape, noise: float) -> tuple[float, float]:
+def _cross_validated(
+    coefficients: Array, groups: Array, grid: Shape, noise: float
+) -> tuple[float, float]:
     """Return the share of the spikes to trust, and how far the error exceeds the model's.
 
     A few loud samples pass for spikes, which new samples do not share. With P the noisy
@@ -141,13 +156,14 @@ def _cross_validated(coefficients: Array, grid: Shape, noise: float) -> tuple[fl
     samples: ``σ⁴ ‖P y‖² - 2 σ⁴ tr P + p σ²``.
     """
     count, size = coefficients.shape
-    # Folds go by the samples' norms, so that their order does not matter.
-    ordered = coefficients[np.argsort(column_squares(coefficients.T), kind="stable")]
+    # Folds keep replicates together, and go by norms, so that the samples' order does not matter.
+    by_norm = np.argsort(np.bincount(groups, column_squares(coefficients.T)), kind="stable")
+    folds = np.argsort(by_norm)[groups] % _FOLDS
     norms, traces = np.zeros((2, len(_TRUSTS)))
-    for fold in range(_FOLDS):
-        train = np.delete(ordered, np.s_[fold::_FOLDS], axis=0)
+    for fold in np.unique(folds):
+        train = coefficients[folds != fold]
         mean, freedom = train.mean(axis=0), len(train) - 1
-        train, test = train - mean, ordered[fold::_FOLDS] - mean
+        train, test = train - mean, coefficients[folds == fold] - mean
         total, spikes = column_squares(train) / freedom, _factors(train, freedom, grid, noise)
         for index, trust in enumerate(_TRUSTS):
             kept = math.sqrt(trust) * spikes

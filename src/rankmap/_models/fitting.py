@@ -168,7 +168,8 @@ def fit(
         else:
             settings = Settings.checked(kind, spaces, parameters)
         if cv is None:
-            gathered = Gathered.of(batch, settings.problem.backward(spaces), earlier)
+            problem = settings.problem
+            gathered = Gathered.of(batch, problem.backward(spaces), earlier, problem.keep)
             return Fit(settings, gathered, arguments)
         statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
         count = None if groups is None else len(np.unique(np.asarray(groups)))

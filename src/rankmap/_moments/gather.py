@@ -17,7 +17,7 @@ from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
 from rankmap._moments import levels
-from rankmap._moments.kept import Budget, KeptRows
+from rankmap._moments.kept import Budget, Keep, KeptRows
 from rankmap._moments.products import as_gram, block_height
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
@@ -26,10 +26,10 @@ Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statis
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
 
-def gather(batch: Batch, previous: Statistics | None = None, *, keep: bool = False) -> Statistics:
+def gather(batch: Batch, previous: Statistics | None = None, *, keep: Keep = "never") -> Statistics:
     """Return the statistics of ``batch``, pooled with the ``previous`` ones.
 
-    With ``keep``, they hold some of the rows as well.
+    ``keep`` says when they hold some of the rows as well.
     """
     earlier = [] if previous is None else [previous]
     height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
@@ -40,8 +40,9 @@ def gather(batch: Batch, previous: Statistics | None = None, *, keep: bool = Fal
         height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
     require_room(batch, height)
 
-    keep = keep and (previous is None or previous.kept is not None)
-    kept = KeptRows(Budget.of(samples, batch.inputs, batch.width)) if keep else None
+    kept = None
+    if keep != "never" and (previous is None or previous.kept is not None):
+        kept = KeptRows(Budget.of(samples, batch.inputs, batch.width), are_needed=keep == "always")
     if height > batch.inputs:
         total = merge([*earlier, _reduce(batch, as_gram, add_fast, kept)], add_fast)
         if (resolved := levels.resolved(total.scatter.gram(), total.spaces[0])) is not None:

@@ -10,6 +10,7 @@ import numpy as np
 from rankmap._data.samples import Batch
 from rankmap._moments.folds import Fold
 from rankmap._moments.gather import gather, require_room
+from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import SquareRoot
 from rankmap._moments.statistics import Statistics
 
@@ -28,11 +29,17 @@ class Gathered:
     """How many groups those folds keep whole."""
 
     @classmethod
-    def of(cls, batch: Batch, wanted: Backward, previous: Gathered | None = None) -> Gathered:
+    def of(
+        cls,
+        batch: Batch,
+        wanted: Backward,
+        previous: Gathered | None = None,
+        keep: Keep = "while scarce",
+    ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
         if wanted == "pairs":  # Both directions, and both sets of singular vectors.
             require_room(batch, len(batch), copies=2)
-        forward = gather(batch, previous.forward if previous else None, keep=True)
+        forward = gather(batch, previous.forward if previous else None, keep=keep)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):
             return cls(forward)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -20,6 +20,8 @@ from rankmap._data.samples import Block
 
 PLENTIFUL = 50
 """With this many samples per dimension, no prior or ridge can lower the error by over about 2%."""
+
+Keep: TypeAlias = Literal["never", "while scarce", "always"]
 
 _ALWAYS_SCARCE = 20_000
 _MOST_ROWS, _MOST_VALUES = 2048, 2**22
@@ -53,23 +55,22 @@ def _probe(size: int) -> Array:
     return np.cos(np.arange(1.0, size + 1) ** 2)
 
 
-def _hashes(parts: Sequence[Array]) -> Array:
+def row_hashes(parts: Sequence[Array]) -> Array:
+    """Return a number for each row of the parts side by side, which only its twins share."""
     step = max(1, _SLICE_VALUES // sum(part.shape[1] for part in parts))
     slices = ([part[at : at + step] for part in parts] for at in range(0, parts[0].shape[0], step))
     return np.concatenate([_slice_hashes(each) for each in slices])
 
 
 def _slice_hashes(parts: Sequence[Array]) -> Array:
-    parts = [arrays.dense(part) for part in parts]
-    # einsum adds each row in one fixed order. BLAS would not give twins the same sum.
-    marks = sum(
-        np.einsum("ij,j->i", np.ascontiguousarray(part, np.result_type(part, float)), probe)
-        * np.e**side
-        for side, part in enumerate(parts)
-        for probe in [_probe(part.shape[1])]
-    )
-    bits = np.asarray(np.real(marks) + np.pi * np.imag(marks)).view(np.uint64)
-    return (bits ^ (bits >> 29)) * np.uint64(0x9E3779B97F4A7C15)  # So that their order is random.
+    hashes = np.zeros(parts[0].shape[0], np.uint64)
+    for part in map(arrays.dense, parts):  # One by one, or large units would drown the others.
+        # einsum adds each row in one fixed order. BLAS would not give twins the same sum.
+        rows = np.ascontiguousarray(part, np.result_type(part, float))
+        marks = np.einsum("ij,j->i", rows, _probe(part.shape[1]))
+        hashes += (marks.real + np.pi * marks.imag).view(np.uint64)
+        hashes = (hashes ^ (hashes >> 29)) * np.uint64(0x9E3779B97F4A7C15)  # For a random order.
+    return hashes
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +82,8 @@ class KeptRows:
     """In pieces, so that a stream does not copy them at every batch."""
     cutoff: int | None = None
     """The largest hash to keep, once any sample has been let go."""
+    are_needed: bool = False
+    """Whether some rows stay, however many samples there are."""
 
     def with_block(
         self, block: Block, shifted: tuple[Array, Array] | None = None
@@ -88,7 +91,7 @@ class KeptRows:
         """Add a block. ``shifted`` is a lasting copy of it less an origin, and that origin."""
         weights = np.ones(len(block)) if block.weights is None else block.weights
         if shifted is not None:
-            piece = _Piece(_hashes(block.on_host()), weights, np.ones(len(block)), *shifted)
+            piece = _Piece(row_hashes(block.on_host()), weights, np.ones(len(block)), *shifted)
             return replace(self, pieces=(*self.pieces, piece))._bounded()
         kept: KeptRows | None = self
         for start in range(0, len(block), step := self.budget.rows + 1):
@@ -99,17 +102,17 @@ class KeptRows:
 
     def _with_copies(self, parts: list[Array], weights: Array) -> KeptRows | None:
         # Copying rows is the main cost, so first see which of them will be let go.
-        hashes, cutoff = _hashes(parts), self.cutoff
+        hashes, cutoff = row_hashes(parts), self.cutoff
         distinct = np.unique(np.concatenate([hashes, *(piece.hashes for piece in self.pieces)]))
         if len(distinct) > self.budget.rows:
-            if self.budget.is_optional:
+            if self.budget.is_optional and not self.are_needed:
                 return None
             last = distinct[self.budget.rows - 1]
             cutoff = last if cutoff is None else min(cutoff, last)
         used = slice(None) if cutoff is None else hashes <= cutoff
         rows = np.hstack([arrays.dense(part[used]) for part in parts])
         piece = _Piece(hashes[used], weights[used], np.ones(len(rows)), rows)
-        return KeptRows(self.budget, (*self.pieces, piece), cutoff)._bounded()
+        return replace(self, pieces=(*self.pieces, piece), cutoff=cutoff)._bounded()
 
     @classmethod
     def merged(cls, parts: Sequence[KeptRows | None], budget: Budget) -> KeptRows | None:
@@ -118,18 +121,19 @@ class KeptRows:
         cutoff = min((part.cutoff for part in known if part.cutoff is not None), default=None)
         # A part may know of more samples than these parts hold.
         budget = next((part.budget for part in known if part.budget.is_optional), budget)
-        return cls(budget, sum((part.pieces for part in known), ()), cutoff)._bounded()
+        pieces = sum((part.pieces for part in known), ())
+        return cls(budget, pieces, cutoff, any(part.are_needed for part in known))._bounded()
 
     def _bounded(self) -> KeptRows | None:
         height = sum(len(piece.hashes) for piece in self.pieces)
         if height <= self.budget.rows and self.cutoff is None:
             return self
-        if self.budget.is_optional and not self.is_complete:
+        if self.budget.is_optional and not self.are_needed and not self.is_complete:
             return None
         if height <= 2 * self.budget.rows:
             return self
         piece = _Piece(self._table.hashes, self.weights, self._table.repeats, self.rows())
-        return KeptRows(self.budget, (piece,), None if self.is_complete else piece.hashes[-1])
+        return replace(self, pieces=(piece,), cutoff=None if self.is_complete else piece.hashes[-1])
 
     @cached_property
     def _table(self) -> _Table:

@@ -7,19 +7,26 @@ from functools import lru_cache
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares
-from rankmap._moments.kept import KeptRows
+from rankmap._moments.kept import KeptRows, row_hashes
 
 _COLUMNS, _PROBES, _BLOCK = 256, 64, 512
-_NEAR = 0.1
-"""Replicates are at most this far apart, as a share of the typical distance between samples."""
+_NEAR, _LOOSE = 0.1, 0.4
+"""How far apart replicates may be, as a share of the typical distance between samples. Beyond the
+first, only small groups count: large ones are classes, to which new samples belong as well."""
+_SMALL_GROUP = 8
 _GAP = 2.1
 """Few pairs may lie between the replicates' distance and this multiple of it. On a line or a
 lattice, as many pairs lie within twice any distance as within the distance itself."""
 _STRAYS = 0.2
 _SAME = 1e-6
 """A distance that rounding cannot tell from zero."""
-_LEAST_PAIRS = _LEAST_GROUPS = 8
-_FEW_LEVELS = 5
+_LEAST_PAIRS = 8
+"""Each counts in both orders."""
+_LEAST_GROUPS, _LEAST_SMALL_GROUPS = 8, 4
+_FEW_LEVELS, _MANY_LEVELS = 5, 15
+_MANY_INPUTS = 15
+_FEW_PER_INPUT = 3
+"""With more independent samples for each input than this, a twin helps a fit little."""
 
 
 @lru_cache(maxsize=4)
@@ -43,38 +50,72 @@ def _squared_distances(some: Array, rows: Array) -> Array:
     return squares
 
 
-def _reach(rows: Array) -> float | None:
+def _reach(rows: Array, are_scarce: bool) -> float | None:
     """Return a distance in the gap between replicates and other samples, if there is a gap."""
     squares = _squared_distances(rows[:_PROBES], rows)
     np.fill_diagonal(squares, np.inf)
-    near = squares[squares < (_GAP * _NEAR) ** 2]
-    if len(near) < _LEAST_PAIRS:
-        return None
-    near = np.sqrt(np.maximum(np.sort(near), _SAME**2))
+    limit = _NEAR
+    if are_scarce:
+        count = min(_SMALL_GROUP * len(squares), squares.size - 1)
+        beyond = np.partition(squares, count, axis=None)[count]
+        limit = float(np.clip(np.sqrt(max(beyond, 0)) / _GAP, _NEAR, _LOOSE))
+    near = np.sqrt(np.maximum(np.sort(squares[squares < (_GAP * limit) ** 2]), _SAME**2))
     within = np.searchsorted(near, near, side="right")
     strays = (np.searchsorted(near, _GAP * near) - within + 1) / within
-    strays[(within < _LEAST_PAIRS) | (near > _NEAR)] = np.inf
-    best = int(strays.argmin())
-    return float(near[best]) * _GAP**0.5 if strays[best] <= _STRAYS else None
+    is_gap = (strays <= _STRAYS) & (within >= _LEAST_PAIRS) & (near <= limit)
+    if is_gap.any():
+        return float(near[np.where(is_gap, strays, np.inf).argmin()]) * _GAP**0.5
+    # Among few samples, even one close pair lets a fit pass for exact.
+    close = np.count_nonzero(near <= _NEAR / _GAP)
+    is_lone = are_scarce and close > 0 and (near[close:] > _NEAR * _GAP).all()
+    return _NEAR if is_lone else None
 
 
-def replicate_groups(kept: KeptRows, inputs: int) -> Array:
-    """Return a group's number for each kept row. Most groups usually have one member."""
-    alone = np.arange(len(kept))
-    if len(kept) <= _LEAST_GROUPS:
-        return alone
-    values = kept.rows(columns=_some_columns(inputs) if inputs > _COLUMNS else slice(inputs))
-    rows = _standardised(values)
-    if (reach := _reach(rows)) is None:
-        return alone
-    # A designed experiment repeats a few levels of its factors, and so will new samples.
+def _levels(rows: Array) -> float:
+    """Return how many values a typical column takes, of those that vary."""
     levels = 1 + np.count_nonzero(np.diff(np.sort(rows.real, axis=0), axis=0) > _SAME**2, axis=0)
-    if np.median(levels[levels > 1]) <= _FEW_LEVELS if levels.max() > 1 else True:
-        return alone
+    return float(np.median(levels[levels > 1])) if levels.max() > 1 else 1.0
+
+
+def _by_distance(rows: Array, are_scarce: bool) -> Array | None:
+    """Return groups that a gap in the distances sets apart."""
+    # A designed experiment repeats a few levels of its factors, and so will new samples.
+    if (reach := _reach(rows, are_scarce)) is None or _levels(rows) <= _FEW_LEVELS:
+        return None
     blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
     leaders = np.concatenate([(_squared_distances(b, rows) <= reach**2).argmax(1) for b in blocks])
     while (leaders[leaders] != leaders).any():
         leaders = leaders[leaders]
     groups = np.unique(leaders, return_inverse=True)[1]
     sizes = np.bincount(groups)
-    return groups if len(sizes) >= _LEAST_GROUPS and sizes.max() <= len(groups) / 2 else alone
+    least = _LEAST_SMALL_GROUPS if are_scarce and sizes.max() <= _SMALL_GROUP else _LEAST_GROUPS
+    return groups if len(sizes) >= least and sizes.max() <= len(groups) / 2 else None
+
+
+def _by_target(rows: Array, targets: Array, inputs: int) -> Array | None:
+    """Return groups that share their targets, as the scans of an item share its one assay."""
+    _, first, groups = np.unique(row_hashes([targets]), return_index=True, return_inverse=True)
+    if not _MANY_LEVELS <= len(first) <= min(_FEW_PER_INPUT * inputs, len(rows) - _LEAST_PAIRS):
+        return None
+    if _levels(_standardised(targets[first])) < _MANY_LEVELS:
+        return None
+    # Rounding ties targets too, but then tied samples are no closer than those of the next value.
+    order = np.lexsort([groups, targets[:, 0].real])
+    steps, is_tied = column_squares(np.diff(rows[order], axis=0).T), np.diff(groups[order]) == 0
+    return groups if _GAP * np.median(steps[is_tied]) < np.median(steps[~is_tied]) else None
+
+
+def replicate_groups(kept: KeptRows, inputs: int, targets: int) -> Array:
+    """Return a group's number for each kept row. Most groups usually have one member."""
+    found: list[Array | None] = [np.arange(len(kept))]
+    if len(kept) > _LEAST_GROUPS:
+        columns = _some_columns(inputs) if inputs > _COLUMNS else slice(inputs)
+        rows = _standardised(kept.rows(columns=columns))
+        # In a few dimensions, samples lie close together by chance.
+        are_scarce = inputs >= _MANY_INPUTS and len(kept) <= _FEW_PER_INPUT * _SMALL_GROUP * inputs
+        found.append(_by_distance(rows, are_scarce))
+        if targets and are_scarce:
+            found.append(
+                _by_target(rows, kept.rows(columns=inputs + _some_columns(targets)), inputs)
+            )
+    return min((groups for groups in found if groups is not None), key=np.max)

@@ -51,7 +51,7 @@ class Statistics:
     def groups(self) -> Array:
         """For each kept row, a number that it shares only with its replicates."""
         assert self.kept is not None
-        return replicate_groups(self.kept, self.inputs)
+        return replicate_groups(self.kept, self.inputs, len(self.mean) - self.inputs)
 
     @cached_property
     def independent_count(self) -> float:

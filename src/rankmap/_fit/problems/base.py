@@ -14,6 +14,7 @@ from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.ranks import Rank, rank_for_share
 from rankmap._maps.solution import Factors, Solution, Unfactored, fix_phases
 from rankmap._moments.gathered import Backward, Gathered
+from rankmap._moments.kept import Keep
 
 if TYPE_CHECKING:
     from rankmap._maps.noise import Noise
@@ -43,6 +44,11 @@ class Problem:
     @property
     def given_rank(self) -> int | float | None:
         return None if isinstance(self.rank, str) else self.rank
+
+    @property
+    def keep(self) -> Keep:
+        """When it needs some of the samples themselves."""
+        return "while scarce"
 
     def backward(self, spaces: tuple[Space, ...]) -> Backward:
         """Say which moments of the targets it needs, beyond those of the regression on them."""

@@ -21,6 +21,7 @@ from rankmap._fit.spikes import split_noise
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
 from rankmap._moments.gathered import Gathered
+from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
 
@@ -68,7 +69,11 @@ class _WithPrior(Problem):
         covariance = with_prior(rows, statistics, self.shrinkage, self.modes(statistics))
         signal = Signal.of(statistics, covariance, len(rows), self.observe)
         posed = self.pose_signal(signal, rows)
-        if self.shrinkage is None and signal.shrinkage:
+        # Uneven noise mixes the omitted modes into the others. The trials would fend that off with
+        # too weak a prior, and lose what the filter then cannot give back.
+        is_uneven = posed.least_squares.input_scales is not None
+        is_mixed = is_uneven and posed.omitted and self.may_pass(statistics)
+        if self.shrinkage is None and signal.shrinkage and not is_mixed:
             weight = cross_validated_shrinkage(posed)
             if weight != signal.shrinkage:
                 posed = self.pose_signal(signal.reweighted(weight), rows)
@@ -191,6 +196,11 @@ class DenoiserProblem(_WithPrior):
     kind = "denoiser"
     defaults: ClassVar[dict[str, Any]] = {"noise": None, **_SHARED, "shrinkage": "auto"}
 
+    @property
+    def keep(self) -> Keep:
+        # Flat regions show the noise's level, and no number of samples puts them in the moments.
+        return "always" if self.noise is None else "while scarce"
+
     def pose(self, gathered: Gathered) -> PosedSignal:
         if self.noise is not None:
             return super().pose(gathered)
@@ -204,14 +214,10 @@ class DenoiserProblem(_WithPrior):
         )
         if self.shrinkage:
             clean = with_prior(clean.rows, statistics, self.shrinkage, modes)
-        weight = statistics.independent_count / statistics.count
-        level *= math.sqrt(weight)
         # These rows are a model and no longer samples, so none can be left out.
         signal = Signal.of(statistics, clean, 0, self.observe)
         posed = replace(self, noise=Noise(np.array(level))).pose_signal(signal)
-        posed = replace(
-            posed, chosen={"noise": level} | posed.chosen, unmodelled=weight * unmodelled
-        )
+        posed = replace(posed, chosen={"noise": level} | posed.chosen, unmodelled=unmodelled)
         if not known.may_pass(statistics):
             return posed
         return _with_wiener_filter(posed, rows, rows, level**2, is_noise_shared=True)

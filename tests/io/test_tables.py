@@ -104,7 +104,12 @@ def test_a_bad_cell_is_located(table, cell, repeats):
         ("a,a\n1,2\n", "more than one column is named 'a'"),
         ("a,b\nmm,kg\n1,2\n3,5\n", r"row 2 \(mm, kg\)"),
         (",a,b\ns1,ND,BDL\ns2,1.5,2\ns3,2,1\n", "row 2, column 'a' holds 'ND'"),
-        (",a,b\nAnn,ND,BDL\nBo,1.5,2\nCy,2,1\n", r"row 2 \(Ann, ND, BDL\)"),
+        (",a,b\nAnn,ND,BDL\nBo,1.5,2\nCy,2,1\n", "row 2, column 'a' holds 'ND'"),
+        (",a,b\nAnn,low,trace\nBo,1.5,2\nCy,2,1\n", r"row 2 \(Ann, low, trace\)"),
+        ("a,b\n\nND,BDL\n1.5,2\n2,1\n", "row 3, column 'a' holds 'ND'"),
+        ("n.d.,<0.1\n1.5,2\n2,1\n", "row 1, column 1 holds 'n.d.'"),
+        ("id,a,b\n\nAnn,low,trace\nBo,1.5,2\nCy,2,1\n", r"row 3 \(Ann, low, trace\)"),
+        ("id,a,b\nBo,1.5,2\nCy,2,1\n\nAnn,ND,<LOQ\n", "row 5, column 'a' holds 'ND'"),
         ("a,b\n1,5,2\n7,5,3\n", "decimal commas"),
         (",a,b\ns0,,1\ns1,ND,BDL\ns2,1.5,2\ns3,2,1\n", "ND"),
         ("s1,ND,BDL\ns2,1.5,2\ns3,2,1\n", "ND"),
@@ -176,6 +181,15 @@ def test_what_cannot_be_read_safely_is_refused(table, text, message):
         ("Unnamed: 0,a\n0,1.5\n1,2\n", ("a",), ["Unnamed: 0"], [[1.5], [2]]),
         ('"a" "b"\n"x" 1 2\n"y" 4 3\n', ("a", "b"), [""], [[1, 2], [4, 3]]),
         ('"a" "b"\n"1" 1 2\n"2" 4 3\n"3" 0 0\n', ("a", "b"), [""], [[1, 2], [4, 3], [0, 0]]),
+        ('"x"\n"1" 2.5\n"2" 4\n', ("x",), [""], [[2.5], [4]]),
+        (
+            ",2019,2020\nA,1500,3000\nB,2100,1700\n",
+            ("2019", "2020"),
+            [""],
+            [[1500, 3000], [2100, 1700]],
+        ),
+        ("Operator,Ann\n\nx,y\n1,2\n", ("x", "y"), [], [[1, 2]]),
+        ("LOD,x,y\n1,2,5\n", ("LOD", "x", "y"), [], [[1, 2, 5]]),
         ("PatientID,acid\n17,1\n4,2\n", ("acid",), ["PatientID"], [[1], [2]]),
         ("id,a\n17,1\n4b,2\n", ("a",), ["id"], [[1], [2]]),
         ("index,a\n1.33,1\n1.5,2\n", ("index", "a"), [], [[1.33, 1], [1.5, 2]]),
@@ -268,6 +282,12 @@ UPPER, LOWER = [[1, 2], [3, 5]], [[7, 9], [8, 4]]
         ("a,b\n1,2\n3,5\n\nc,d,e,f\n" + COUNTS * 3, {"skip=5-": UPPER, "skip=1-4": COUNTED * 3}),
         ("id,90,95\nx,1,2\ny,3,5\n\nid,70,75\nx,7,9\ny,8,4\n", {"skip=5-": UPPER}),
         ("1,2\n3,5\n\n7,9,0\n8,4,1\n", {"skip=4-": UPPER, "skip=1-3": [[7, 9, 0], [8, 4, 1]]}),
+        ("a,b\n1,2\n3,5\n\n400,410\n" + FOUR * 2, {"skip=5-": UPPER}),
+        ("412,443,490,555\n" + COUNTS * 110, {"header": COUNTED * 110}),
+        ("0,5,15,60\n" + COUNTS * 110, {"header": COUNTED * 110}),
+        ("0,5\n0,75\n0,125\n", {"sep=none": [[0.5], [0.75], [0.125]]}),
+        ("n,a\nx,1\ny,2\nz,6\nMean value,3\n", {"skip=5": [[1], [2], [6]]}),
+        (",3,7\n12,2,9\n5,4,4\n", {"header": [[2, 9], [4, 4]], "noheader": None}),
         ("mass [g,dry]\n1,5\n2,75\n", {"sep=none": [[1.5], [2.75]]}),
         ("400,410\n" + FOUR * 2, {"header": FOUR_ROWS * 2}),
         ("443,482,561,655\n" + COUNTS, {"header": COUNTED}),
@@ -289,6 +309,42 @@ def test_a_doubt_is_refused_with_advice_that_works(table, text, readings):
         assert option in re.findall(r":([\w=-]+)", str(refusal.value))
         data = table(text, f":{option}")
         assert values is None or data.values.tolist() == values
+
+
+@LENGTHS
+@pytest.mark.parametrize("numbered", [True, False])
+@pytest.mark.parametrize(
+    ("label", "statistic"),
+    {"SD": "std", "Min": "min", "Max": "max", "Máximo": "max", "SEM": "sem", "n": "count"}.items(),
+)
+def test_a_last_row_of_any_statistic_is_doubted(table, rng, label, statistic, numbered, repeats):
+    frame = pd.DataFrame(rng.normal(20, 5, (4 * repeats, 3)).round(2), columns=[*"abc"])
+    frame.index = [f"s{k}" if numbered else "ABCD"[k % 4] for k in frame.index]
+    last = frame.agg([statistic]).round(2).set_axis([label])
+    with pytest.raises(ValueError, match=f":skip={len(frame) + 2}"):
+        table(pd.concat([frame, last]).to_csv())
+    last = pd.DataFrame([[21.5, 17.25, 19.75]], [label], frame.columns)  # A person, or a state.
+    assert len(table(pd.concat([frame, last]).to_csv())) == len(frame) + 1
+
+
+@LENGTHS
+@pytest.mark.parametrize(
+    ("last", "row"),
+    [
+        ("120;42,", [120, 42]),
+        ("120;3,e2", [120, 300]),
+        ("120;-nan(ind)", [120, np.nan]),
+        ("007;5", [5]),
+    ],
+)
+def test_long_and_short_files_follow_the_same_rules(table, last, row, repeats):
+    assert_array_equal(table("a;b\n" + "101;1,5\n250;2\n" * 2 * repeats + last).values[-1], row)
+
+
+@LENGTHS
+def test_a_gap_in_a_lone_column_keeps_its_place(table, repeats):
+    series = pd.Series([1.5, np.nan, 2] * repeats, name="y")
+    assert_array_equal(table(series.to_csv(index=False)).values[:, 0], series)
 
 
 def test_options_chain_and_are_checked(table):
@@ -460,6 +516,12 @@ def test_parquet_types_that_are_labels(tmp_path):
     frame[["dose", "a"]].to_parquet(path)
     assert open_data(path).columns == ("a",)
     assert open_data(f"{path}:values=dose").values.tolist() == [[10, 1.5], [20, 2.5]]
+
+
+def test_a_time_of_day_in_nanoseconds_is_a_label(tmp_path):
+    columns = {"at": pa.array([3600 * 10**9 + 1], pa.time64("ns")), "a": [1.5]}
+    parquet.write_table(pa.table(columns), path := tmp_path / "t.parquet")
+    assert open_data(path).labels == {"at": ("01:00:00.000000001",)}
 
 
 @pytest.mark.parametrize("rows", [slice(None), slice(2, 5)])

@@ -76,6 +76,7 @@ def _contents(path: Path) -> Any:
 
 def _lines(text: Any, options: Options) -> Iterator[str]:
     for number, line in enumerate(io.TextIOWrapper(pa.BufferReader(text), "utf-8-sig"), 1):
+        line = "NA\n" if line == '""\n' else line  # A gap in a lone column, as pandas writes it.
         yield "\n" if among(options.skip, number) else line
 
 
@@ -149,27 +150,34 @@ def _unless_one_column(head: list[str], sep: str, options: Options) -> str:
     is_single = has_zero or any(sep not in line for line in whole[:-1])
     if options.decimal == sep or (is_single and not has_names):
         return MARKS["none"]
-    if has_zero or (title and not has_names):
+    is_fraction = len(whole) > 2 and not title and all(line[:2] == "0," for line in whole)
+    if has_zero or is_fraction or (title and not has_names):
         several = "several", "sep=comma" if sep == "," else "sep=space"
         raise doubt(repr(max(whole, key=len)), ("one number", "sep=none"), several)
     return sep
 
 
-def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, Options]:
-    """Have Arrow parse a file that goes on as ``top`` begins, which is ten times as fast."""
+def _plain_columns(top: Table, options: Options) -> tuple[set[int], str | None]:
+    """Return the columns that Arrow can parse as numbers, and the decimal mark if they show it."""
     width, labels = len(top.columns), top.places(options.labels)
     # Labels are kept as typed, and a header of numbers must be known if it comes again.
     labels |= {j for j in range(width) if LABEL_NAME.fullmatch(top.name(j))}
     labels |= {0} if top.names and not is_word(top.name(0)) else set()
-    places = [j for j in range(width) if j not in labels]
-    mark = decimal_mark([top.columns[j] for j in places[:99]], options)
+    mark = decimal_mark([c for j, c in enumerate(top.columns[:99]) if j not in labels], options)
     plain = r"[-+]?(0|[1-9]\d*)" + (rf"([{mark}]\d*)?([eE][-+]?\d+)?" if mark else "")
     cells = pa.concat_arrays(top.columns)
-    is_plain, is_gap = (
-        matches(cells, plain).reshape(width, -1),
-        is_missing(cells).reshape(width, -1),
-    )
-    typed = {*np.flatnonzero((is_plain | is_gap).all(axis=1) & is_plain.any(axis=1))} - labels
+    facts = matches(cells, plain), is_missing(cells), matches(cells, r"\d\d+")
+    is_plain, is_gap, is_whole = np.reshape(facts, (3, width, -1))
+    lengths = np.reshape(pc.binary_length(cells).fill_null(0).to_numpy(), (width, -1))
+    is_code = (is_whole & (lengths == lengths[:, :1])).all(axis=1)  # If a 007 comes later.
+    is_code &= is_code.sum() < 5  # More of them are counts.
+    is_typed = (is_plain | is_gap).all(axis=1) & is_plain.any(axis=1) & ~is_code
+    return {*np.flatnonzero(is_typed)} - labels, mark
+
+
+def _parse_even(text: Any, top: Table, options: Options) -> tuple[Table | None, Options]:
+    """Have Arrow parse a file that goes on as ``top`` begins, which is ten times as fast."""
+    width, (typed, mark) = len(top.columns), _plain_columns(top, options)
     number, point = pa.float64(), mark or MARKS["none"]  # A mark that shows late ends this route.
     types = {str(j): number if j in typed else pa.string() for j in range(width)}
     end, start = text[-min(text.size, 1000) :].to_pybytes(), int(top.rows[0])

@@ -86,6 +86,8 @@ def _simple(field: Any, cells: Any) -> tuple[Any, bool]:
     if kind in (pa.string(), pa.large_string(), pa.string_view()):
         text = stripped(cells.cast(pa.string()).fill_null(""))
         return text, not matches(text, r"[-+]?\d*[.,]\d+([eE][-+]?\d+)?").any()
+    if kind == pa.time64("ns"):  # Python's times have no nanoseconds.
+        return cells.cast(pa.string()).fill_null(""), True
     # Dates, periods, durations and the rest, spelled as pandas writes them in a CSV file.
     series = cells.to_pandas()
     series = series.map(bytes.hex, "ignore") if "binary" in str(kind) else series

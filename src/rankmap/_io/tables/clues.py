@@ -1,7 +1,8 @@
-"""Telling labels, axes and totals from samples."""
+"""Telling labels, axes and summaries from samples."""
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,10 +16,12 @@ AXIS_NAME = (
     r"(?i)(wave ?(length|number)|lambda|frequency|energy|time|channel|raman shift|nm|ppm|m/z)s?"
     r"([ _]?[(\[/].*|[ _](nm|cm-1|hz|ev|s|ms))?"
 )
-SUMMARY = (
-    r"(?i:(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|stdev)[.:]?"
-)
+_SUMMARIES = "(grand |sub)?totals?|sum|summe|gesamt|mean|average|avg|mittelwert|median|stdev|%?rsd"
+SUMMARY = f"(?i:{_SUMMARIES})[.:]?"
+# Only the numbers tell Max from a maximum, or Total Ltd from a total.
+SUMMARY_OR_NAME = re.compile(rf"\b({_SUMMARIES}|sd|std|min|max|count)\b|^[nø]$", re.I)
 ERROR = r"#[A-Z/0_]+[!?]"
+FAULT = re.compile(rf"{ERROR}|<? ?(ND|n\.d\.|BDL|LO[DQ])|< ?\d*[.,]\d+")  # In a number's place.
 # What would pass for text: 5%, $3, <0.1, 12 kg, 1.5mm, EUR 3.50, 1+2j, 3 ± 1, #DIV/0!, inf.
 QUANTITY = (
     r"[^\pL\pN#]{0,3}\pN[\pN.,]*([eE][-+]?\d+)?(\s\pN{3}[\pN.,]*)*([^\pL\pN]{1,2}[^\pN]{0,8})?"
@@ -38,54 +41,68 @@ def is_axis(line: np.ndarray, rest: np.ndarray) -> bool | None:
 
     None means that both are plausible: few such samples would lie so far off, or be so regular.
     """
-    count, known, steps, others = len(line), rest[np.isfinite(rest)], np.diff(line), np.diff(rest)
+    count, known = len(line), rest[np.isfinite(rest)]
     if not known.size or len({*line[np.isfinite(line)]}) < count:
         return False
-    is_sorted, margin = len({*np.sign(steps)}) < 2, 10 * np.ptp(known)
-    is_far = ((line > known.max() + margin) | (line < known.min() - margin)).all()
-    if is_far and is_sorted and margin and count > 1 and known.size > 3:
-        return count > 2 or None
-    # Round: whole numbers above fractions, or multiples of 10 above any whole numbers.
+    has_fractions, spread = (known % 1).any(), np.ptp(known)
+    # Whole numbers above fractions, or multiples of 10 above any whole numbers.
     is_round = not (line % 1).any() and (known % np.gcd.reduce(line.astype(int)) != 0).mean() > 0.5
-    low, high, has_fractions = np.fmin.reduce(rest), np.fmax.reduce(rest), (known % 1).any()
-    is_off = len(rest) > 4 and (abs(2 * line - low - high) > 5 * (high - low)).all()
-    is_off &= count > 2 or (is_round and has_fractions)
-    are_even = np.isclose(others, others[:, :1] if count > 2 else steps, atol=0).all(axis=1)
-    if not is_sorted or (count > 1 and are_even.mean() > 0.5):
-        return None if is_off else False
-    are_sorted = ~(others * np.sign(steps) <= 0)[:, int(count > 3) :].any(axis=1)  # Ids aside.
-    is_even = count > 2 and np.allclose(steps, steps[0], rtol=1e-3, atol=0)
-    if is_even and is_round and has_fractions and count > 3 and are_sorted.mean() < 0.5:
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    is_outlier = len(rest) > 4 and (abs(2 * line - low - high) > 5 * (high - low)).all()
+    is_outlier &= count > 2 or (is_round and has_fractions)
+    if len({*np.sign(np.diff(line))}) > 1:  # Not sorted.
+        return None if is_outlier else False
+    is_far = ((line > known.max() + 10 * spread) | (line < known.min() - 10 * spread)).all()
+    if is_far and spread and count > 1 and known.size > 3:
+        return count > 2 or None
+    # Order is a clue only where the samples lack it. Their first entry may be an id.
+    turns = np.diff(rest[:, int(count > 3) :]) * (line[-1] - line[0]) <= 0
+    is_lone = turns.any(axis=1).mean() > 0.5
+    is_even = count > 2 and _is_even(line) and _is_even(rest).mean() <= 0.5
+    if is_even and is_lone and is_round and has_fractions and count > 3:
         return True
+    is_narrow = 4 * np.ptp(line) < np.median(np.fmax.reduce(rest.T) - np.fmin.reduce(rest.T))
+    is_long = count > (7, 3, 2)[int(is_round) + int(is_narrow)]  # Too long to be sorted by chance.
+    is_regular = is_even and (count > 3 or is_round or spread > 200)
+    # As pandas numbers its columns.
     is_count = (line == np.arange(count)).all() and (has_fractions or min(count, known.max()) > 1)
-    is_tight = 4 * np.ptp(line) < np.fmin.reduce(np.fmax.reduce(rest.T) - np.fmin.reduce(rest.T))
-    is_lone = are_sorted.mean() < 0.1 and count > (2 if is_round else 3 if is_tight else 7)
-    is_regular = is_even and (count > 3 or is_round or np.ptp(known) > 200)
-    return None if is_off or is_count or is_lone or is_regular else False
+    is_count &= count == 1 or (np.diff(rest) == 1).all(axis=1).mean() <= 0.5
+    return None if is_outlier or is_regular or is_count or (is_lone and is_long) else False
+
+
+def _is_even(rows: np.ndarray) -> Any:
+    steps = np.diff(rows)
+    return np.isclose(steps, steps[..., :1], rtol=1e-3, atol=0).all(axis=-1)
 
 
 @np.errstate(all="ignore")
-def chance_of_total(columns: Sequence[np.ndarray], row: int, is_sum: bool, rtol: float) -> float:
-    """Return how likely a sample is to be as near as ``row`` to the sum, or mean, of those above.
+def chances_of_summary(columns: Sequence[np.ndarray], row: int, rtol: float) -> np.ndarray:
+    """Return how likely a sample is to be as near as ``row`` to each statistic of those above.
 
-    The answer is infinite if it is further off than rounding, or ``rtol``, explains.
+    The sum and the mean come first. Infinity means further off than rounding or ``rtol`` explains.
     """
-    chance = 1.0
+    chances = np.ones(11)
     for column in columns:
-        value, above = float(column[row]), np.asarray(column[:row], float)
-        above = above if np.isfinite(above.sum()) else above[np.isfinite(above)]
-        if np.isfinite(value) and above.size:
-            exact, terms = (above.sum(), above.size) if is_sum else (above.mean(), 1)
-            # A sum lies beyond all of its terms, where samples are rare.
-            is_beyond = abs(value) > 1.5 * max(above.max(), -above.min())
-            slack = (_last_place(above[:50]) * terms**0.5 + _last_place(value)) / 2
-            if abs(value - exact) > max(slack, abs(exact) * max(rtol, is_beyond / 200)):
-                return np.inf
-            spread = above.std() * (3 * terms**3 if is_beyond else 1)
-            chance *= min(1.0, 2 * slack / spread) if spread and value else 1.0
-    return chance
+        value, above = float(column[row]), column[:row][np.isfinite(column[:row])].astype(float)
+        if not np.isfinite(value) or not (n := above.size):
+            continue
+        total, low, high, spread = above.sum(), above.min(), above.max(), above.std()
+        sd = spread * np.sqrt(n / max(1, n - 1))
+        spreads: Any = spread, sd, spread**2, sd**2, sd / n**0.5, high - low
+        exact = np.array([total, total / n, *spreads, low, high, n])
+        terms = np.array([n] + [1] * 10, float)  # The rounding of a sum's terms adds up.
+        # A sum lies beyond all of its terms, where samples are rare.
+        is_beyond = abs(value) > 1.5 * max(high, -low)
+        slack = (_last_place(above[:50]) * terms**0.5 + _last_place(value)) / 2
+        if spread and value:
+            chances *= np.minimum(1, 2 * slack / spread / (3 * terms**3 if is_beyond else 1))
+        is_near = abs(value - exact) <= np.maximum(slack, abs(exact) * max(rtol, is_beyond / 200))
+        chances[~is_near] = np.inf
+        if np.isinf(chances).all():
+            break
+    return chances
 
 
-def _last_place(values: np.ndarray | float) -> float:
+def _last_place(values: Any) -> float:
     places = (d for d in range(9) if np.allclose(np.round(values, d), values, 1e-12, 0))
     return 10.0 ** -next(places, 300)

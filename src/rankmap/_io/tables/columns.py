@@ -178,19 +178,29 @@ def _count_before_totals(table: Table, data: list[np.ndarray], options: Options)
             found &= matches(cells, "(?i).*total.*")
         is_odd |= found & (2 * found.sum() <= count)  # Else it is a kind of sample.
     for row in range(max(1, count - 3), count):
-        rtol = 0.01 if is_odd[row] else 1e-7
-        chance = min(clues.chance_of_total(data[:64], row, s, rtol) for s in (True, False))
-        if chance <= 1 and is_odd[row:].all() and not among(options.keep, table.rows[row]):
+        chances = clues.chances_of_summary(data[:64], row, 0.01 if is_odd[row] else 1e-7)
+        is_total = chances[:2].min() <= 1 and is_odd[row:].all()
+        if is_total and not among(options.keep, table.rows[row]):
             count = row
             break
-        *before, label = (clues.form(str(cell)) for cell in first[max(0, row - 3) : row + 1])
-        breaks_series = len({*before}) == 1 and "0" in before[0] and "0" not in label
-        is_odd[row] |= row > 2 and chance < (0.1 if breaks_series else 1e-3)
+        is_odd[row] |= row > 2 and _is_suspect(first[row - 3 : row + 1].to_pylist(), chances)
     if odd := [row for row in table.rows[:count][is_odd[:count]] if not among(options.keep, row)]:
         sample, rest = ("a sample", f"keep={span(odd[0], odd[-1])}"), f"skip={odd[0]}-"
         other = "a summary or comment", f"skip={','.join(map(str, odd[:20]))}"
         raise doubt(f"row {odd[0]}", sample, other, ("the first of a block of them", rest))
     return count
+
+
+def _is_suspect(first_cells: list[Any], chances: np.ndarray) -> bool:
+    """Return whether the last of some rows is too near a statistic for a sample of its label."""
+    *before, label = (clues.form(str(cell)) for cell in first_cells)
+    # Among plain numbers, dates or s1, s2, …, only a sum or a mean would go without a word.
+    if "0" in label and (label in before or not clues.SUMMARY_OR_NAME.search(label)):
+        return bool(chances[:2].min() < 1e-3)
+    if clues.SUMMARY_OR_NAME.search(label):
+        return bool(chances.min() <= 1)
+    breaks_series = len({*before}) == 1 and "0" in before[0]
+    return bool(chances[:2].min() < (0.1 if breaks_series else 1e-3) or chances.min() < 1e-4)
 
 
 def _passed_rows(table: Table, count: int) -> Iterator[str]:

@@ -13,15 +13,17 @@ from rankmap._io.tables.options import Options, doubt
 
 MISSING = ["", "-", "--", "---", "–", "—", "?", ".", "NA", "na", "N/A", "n/a", "#N/A", "<NA>"]
 MISSING += ["NaN", "nan", "NAN", "-nan", "NULL", "null", "None", "none"]
+_NAN = r"(?i:[-+]?nan(\(\w*\))?)"  # Each spelling that Arrow takes for one.
 TYPED_MARK = "⎖"  # Stands for the decimal mark of a workbook's number in a column of text.
 _OTHER = {".": ",", ",": "."}
 _SIGN, _SPACES = "[-+−]?", " \u00a0\u202f\u2009'’"
 _NUMBER = {
     mark: f"{_SIGN}(([0-9]+|[1-9][0-9]{{0,2}}([{other}{_SPACES}][0-9]{{3}})+)"
-    f"([{mark}{TYPED_MARK}][0-9]+{'|[.]' * (mark == '.')})?|[{mark}][0-9]+)([eE]{_SIGN}[0-9]+)?"
+    f"([{mark}{TYPED_MARK}][0-9]*)?|[{mark}][0-9]+)([eE]{_SIGN}[0-9]+)?"
     for mark, other in _OTHER.items()
 }
-_ANY_NUMBER = re.compile(f"{_NUMBER['.']}|{_NUMBER[',']}|(?i:true|false)")
+# Until the separator is known, a final comma is taken for one.
+_ANY_NUMBER = re.compile(f"{_NUMBER['.']}|{_NUMBER[',']}(?<!,)|(?i:true|false)")
 
 
 def is_number(cell: str | float) -> bool:
@@ -38,7 +40,7 @@ def matches(cells: Any, pattern: str) -> np.ndarray:
 
 
 def is_missing(cells: Any) -> np.ndarray:
-    return np.asarray(pc.is_in(cells, pa.array(MISSING)))
+    return np.asarray(pc.is_in(cells, pa.array(MISSING))) | matches(cells, _NAN)
 
 
 def stripped(cells: Any) -> Any:

@@ -1,4 +1,8 @@
-"""Finding the header and the samples among a table's rows."""
+"""Finding the header and the samples among a table's rows.
+
+A table is notes, a header, units, samples and notes, in that order, and only the samples are
+needed. A row that breaks the order is refused.
+"""
 
 import re
 from collections import defaultdict
@@ -9,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 
 from rankmap._io.errors import Refusal
-from rankmap._io.tables.clues import ERROR, LABEL_NAME, form, is_axis
+from rankmap._io.tables.clues import ERROR, FAULT, LABEL_NAME, form, is_axis
 from rankmap._io.tables.columns import Table
 from rankmap._io.tables.numbers import TYPED_MARK, decimal_mark, is_number, is_word, to_numbers
 from rankmap._io.tables.options import Options, among, doubt, span
@@ -21,31 +25,34 @@ _UNIT = re.compile(r"\((?![\d.,]+\)).*\)|\[.*\]|[-–—=]+")  # Not (2.5), an a
 class _Pattern:
     """What a table's samples look like: like the rows that hold most of the first numbers."""
 
-    def __init__(self, rows: list[Row]) -> None:
+    def __init__(self, rows: list[Row], options: Options) -> None:
+        self.is_spaced = options.sep == " "  # Then every word of a sentence is a cell.
         alike, budget = defaultdict(list), 3000
         for _, cells in rows[:1000]:
-            alike[len(cells), sum(map(is_number, cells))].append(cells)
-            if (budget := budget - min(len(cells), 500)) < 0 and any(n for _, n in alike):
+            if numbers := sum(map(is_number, cells)):
+                alike[len(cells), numbers].append(cells)
+            if (budget := budget - min(len(cells), 500)) < 0 and alike:
                 break
-        self.width, self.numbers = max(
-            alike, key=lambda k: k[1] * len(alike[k]) ** 2, default=(0, 0)
-        )
-        if not self.numbers:
+        if not alike:
             raise Refusal("it has no rows of numbers. Save the values as plain numbers.")
-        like = alike[self.width, self.numbers]
-        like = like[len(like) // 2 :][-10:]
+        self.width, numbers = max(alike, key=lambda k: k[1] * len(alike[k]) ** 2)
+        like = alike[self.width, numbers]
+        like = like[len(like) // 2 :][-10:]  # The first may be settings or a header.
         votes = (sum(is_number(c) - is_word(c) / 2 for c in cs) for cs in zip(*like, strict=True))
         self.numeric = [j for j, vote in enumerate(votes) if vote > 0] or [0]  # Places of numbers.
-        self.numbers = self.count(like[-1])[0]
+        self.values = self.count(like[-1])[0]
         self.series = form(_text(like[-1][0]))
         self.ends_filled = all(cells[-1] != "" for cells in like)
         firsts = [_text(cells[0]) for _, cells in rows[:20] if len(cells) == self.width]
-        self.is_counted = len(firsts) > 1 and firsts == [str(k + 1) for k in range(len(firsts))]
+        is_counted = len(firsts) > 1 and firsts == [str(k + 1) for k in range(len(firsts))]
+        # R gives its row names, which are words or a count, no place in the header.
+        self.has_row_names = self.ends_filled and (is_counted or self.numeric[0] > 0)
 
     def count(self, cells: list[Any]) -> tuple[int, int]:
-        """Return how many numbers, and how many words, a row has where numbers belong."""
+        """Return how many values, good or bad, and how many words a row has in numbers' places."""
         there = [cells[j] for j in self.numeric if j < len(cells)]
-        return sum(map(is_number, there)), sum(map(is_word, there))
+        others = [cell for cell in there if not is_number(cell) and not FAULT.fullmatch(cell)]
+        return len(there) - len(others), sum(map(is_word, others))
 
     def is_next(self, cells: list[Any]) -> bool:
         """Return whether a row's label is numbered as those of the samples are."""
@@ -60,33 +67,33 @@ class _Pattern:
         """Return whether a row is meant as a sample, be it with gaps or bad cells."""
         if self.numeric[0] == 0 and self.is_setting(cells):
             return False
-        there = (cells[j] for j in self.numeric if j < len(cells))
-        if any(is_number(cell) or re.fullmatch(ERROR, cell) for cell in there):
+        if any(is_number(cells[j]) for j in self.numeric if j < len(cells)):
             return True
+        faults, words = self.count(cells)
         is_note = " " in _text(cells[0]) and " " not in self.series and not any(cells[1:])
-        has_gaps = self.is_next(cells) or not self.count(cells)[1]
-        return len(cells) == self.width and has_gaps and not is_note
+        has_gaps = len(cells) == self.width and (self.is_next(cells) or not words)
+        return bool(faults) or (has_gaps and not is_note)
 
-    def names(self, cells: list[Any], options: Options) -> list[str] | None:
+    def names(self, cells: list[Any]) -> list[str] | None:
         """Return a row as column names, if it has one for each column of numbers."""
         names = [*map(_text, cells)]
-        if 1 < len(names) == self.width - 1 and self.ends_filled and all(map(is_word, names)):
-            # R gives its row names, which are words or a count, no place in the header.
-            names = ["", *names] if self.is_counted or self.numeric[0] else names
+        is_short = len(names) == self.width - 1 and (len(names) > 1 or self.is_spaced)
+        if is_short and self.has_row_names and all(map(is_word, names)):
+            names = ["", *names]
         corner = next(j for j, name in enumerate(names) if name)
         unnamed = [j for j in self.numeric if j >= len(names) or not names[j]]
-        is_title = options.sep == " " and len(names) != self.width
+        is_title = self.is_spaced and len(names) != self.width
         is_title |= self.ends_filled and self.width > 1 and not any(names[1:])
         is_title |= 2 * len(unnamed) > len(self.numeric) + 1 or any(j > corner for j in unnamed)
         return None if is_title else names
 
     def is_units(self, cells: list[Any]) -> bool:
-        """Return whether a row has no number, and brackets or dashes as no sample has."""
+        """Return whether a row has no value, and brackets or dashes as no sample has."""
         marks = [_UNIT.fullmatch(_text(cell)) for cell in cells]
-        numbers, words = self.count(cells)
+        values, words = self.count(cells)
         is_unlabelled = self.numeric[0] == 0 or marks[0] or not cells[0]
         is_bracketed = words and all(marks[j] for j in self.numeric if any(cells[j : j + 1]))
-        return not numbers and any(marks) and bool(is_unlabelled or is_bracketed)
+        return not values and any(marks) and bool(is_unlabelled or is_bracketed)
 
 
 def to_table(rows: list[Row], options: Options) -> Table:
@@ -94,39 +101,54 @@ def to_table(rows: list[Row], options: Options) -> Table:
     rows = [r for r in rows if r[1].count("") < len(r[1]) and not among(options.skip, r[0])]
     comments = {n: cells for n, cells in rows if _is_comment(cells) and not among(options.keep, n)}
     rows = [row for row in rows if row[0] not in comments]
-    pattern, passed = _Pattern(rows), dict.fromkeys(comments, "comments")
-    header = None if options.header is False else _find_header(rows, pattern, options)
-    names = None if header is None else pattern.names(rows[header][1], options)
-    start = 0 if header is None else header + 1
-    for number, cells in rows[start : start + 1] if names else ():
-        if pattern.is_units(cells) and not among(options.keep, number):
-            passed[number], start = "units", start + 1
+    pattern = _Pattern(rows, options)
+    header = None if options.header is False else _find_header(rows, pattern, options.header)
+    names = None if header is None else pattern.names(rows[header][1])
+    top = _first_sample(rows, pattern, options) if header is None else header
+    above, rest = rows[:top], rows[top + bool(names) :]
+    units = [n for n, c in rest[:1] if names and pattern.is_units(c) and not among(options.keep, n)]
+    body, below = _samples_and_footer(rest[len(units) :], names, pattern, options)
+    if sum(sum(map(is_number, c)) > max(1, sum(map(is_word, c))) for _, c in above) > 1:
+        raise _interrupted(rows[top], rows[top])  # Above it is another table.
+    if header is None and options.header is None:
+        names = _names_above(comments.get(body[0][0] - 1), above[-1:], pattern)
+        comments.pop(body[0][0] - 1 if names else 0, None)
+    passed = dict.fromkeys(comments, "comments") | dict.fromkeys(units, "units")
+    passed |= {n: "above the table" for n, _ in above} | {n: "below the table" for n, _ in below}
+    columns = _columns(body, pattern.width, len(names or ()))
+    return Table(names, columns, np.array([number for number, _ in body]), passed)
+
+
+def _first_sample(rows: list[Row], pattern: _Pattern, options: Options) -> int:
+    for place, (number, cells) in enumerate(rows):
+        if among(options.keep, number) or (pattern.fits(cells) and not pattern.is_setting(cells)):
+            return place
+    return 0
+
+
+def _samples_and_footer(
+    rows: list[Row], names: list[str] | None, pattern: _Pattern, options: Options
+) -> tuple[list[Row], list[Row]]:
+    """Split the rows below the header, and refuse a note or a second table among them."""
     fit = [
         among(options.keep, n) or (pattern.fits(cells) and not _repeats(cells, names))
         for n, cells in rows
     ]
-    if not any(fit[start:]):
+    if not any(fit):
         raise Refusal("it has no rows of numbers below its header.")
     stop = len(fit) - fit[::-1].index(True)
-    while not names and start < stop - 1 and (not fit[start] or pattern.is_setting(rows[start][1])):
-        start += 1
-    above, body, below = rows[: start if header is None else header], rows[start:stop], rows[stop:]
-    if sum(sum(map(is_number, c)) > max(1, sum(map(is_word, c))) for _, c in above) > 1:
-        raise _interrupted(rows[len(above)], rows[len(above)])
-    if not all(fit[start:stop]):
-        odd = fit.index(False, start)
+    if not all(fit[:stop]):
+        odd = fit.index(False)
         raise _interrupted(rows[odd], rows[fit.index(True, odd) - 1])
-    for (n, upper), lower in pairwise(body):
-        if len(upper) != len(lower[1]) and lower[0] > n + 1 and not among(options.keep, lower[0]):
-            raise _interrupted(lower, lower)
+    body, below = rows[:stop], rows[stop:]
+    after_gaps = [k for k, (a, b) in enumerate(pairwise(body), 1) if b[0] > a[0] + 1]
+    for k in (k for k in after_gaps if not among(options.keep, body[k][0])):
+        is_header = names and k == after_gaps[0] and _is_header(body[k:], pattern) is not False
+        if is_header or len(body[k][1]) != len(body[k - 1][1]):
+            raise _interrupted(body[k], body[k])
     if below and not _is_footer(below, body[-1], pattern):
         raise _interrupted(below[0], below[-1])
-    if header is None and options.header is None:
-        names = _names_above(comments.get(body[0][0] - 1), above[-1:], pattern, options)
-        passed = {n: why for n, why in passed.items() if not names or n != body[0][0] - 1}
-    passed |= {n: "above the table" for n, _ in above} | {n: "below the table" for n, _ in below}
-    columns = _columns(body, pattern.width, len(names or ()))
-    return Table(names, columns, np.array([number for number, _ in body]), passed)
+    return body, below
 
 
 def _text(cell: str | float) -> str:
@@ -173,38 +195,48 @@ def _interrupted(row: Row, last: Row) -> Refusal:
     )
 
 
-def _find_header(rows: list[Row], pattern: _Pattern, options: Options) -> int | None:
-    """Return the place of the header, which is at or above the first row full of numbers."""
+def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> int | None:
+    """Return the place of the header, which is at or above the first row full of values."""
     worded, numbered = list[int](), list[int]()
     for place, (_, cells) in enumerate(rows):
-        names = pattern.names(cells, options)
-        numbers, words = pattern.count(names or cells)
+        names = pattern.names(cells)
+        values, words = pattern.count(names or cells)
         is_bad = any(re.fullmatch(rf"{ERROR}|-?\d*[.,]\d+", name) for name in names or ())
-        if names and words > numbers and (options.header or not (is_bad or pattern.is_next(cells))):
-            worded += [place] * (not worded or not pattern.is_units(cells))
-        elif names and numbers and not pattern.is_setting(names):
+        if names and words > values and (is_known or not (is_bad or pattern.is_next(cells))):
+            if not worded or not pattern.is_units(cells):
+                worded.append(place)
+            continue
+        if names and values and not pattern.is_setting(names):
             numbered.append(place)
-        if numbers >= pattern.numbers and not pattern.is_setting(cells) and place not in worded:
+        if values >= pattern.values and not pattern.is_setting(cells):
             break
-    if not worded:
-        is_header = numbered and (options.header or _is_header(rows[numbered[0] :], pattern))
-        return numbered[0] if is_header else None
-    lower = worded.pop()
-    # A title is set off by a blank row, and the names of groups repeat.
-    for upper in worded:
-        names = [cell for cell in rows[upper][1] if cell != ""]
-        if rows[lower][0] - rows[upper][0] == lower - upper and len({*names}) == len(names):
-            first, second = rows[upper][0], rows[lower][0]
-            other = f"the header, and not {_show(rows[upper])}", f"skip={span(first, second - 1)}"
-            subject = f"{_show(rows[lower])}, unless it is a sample to correct,"
-            raise doubt(subject, ("units or a note", f"skip={second}"), other)
-    return lower
+    if worded:
+        for upper in worded[:-1]:
+            _require_title(rows[upper : worded[-1] + 1], pattern)
+        return worded[-1]
+    verdict = bool(numbered) and (is_known or _is_header(rows[numbered[0] :], pattern))
+    if verdict is None:
+        first = _show(rows[numbered[0]])
+        raise doubt(first, ("column names", "header"), ("the first sample", "noheader"))
+    return numbered[0] if verdict else None
 
 
-def _is_header(rows: list[Row], pattern: _Pattern) -> bool:
-    """Return whether a first row of numbers is a header, such as wavelengths; refuse if unclear."""
+def _require_title(rows: list[Row], pattern: _Pattern) -> None:
+    """Of two rows of words, the first and last of ``rows``, refuse an upper that could be names."""
+    (first, cells), second = rows[0], rows[-1][0]
+    words = [cell for cell in cells if cell != ""]
+    # A sentence or a pair such as Operator,Ann is set off by a blank row. Groups' names repeat.
+    is_title = (len(words) < 3 or pattern.is_spaced) and second - first >= len(rows)
+    if not is_title and len({*words}) == len(words):
+        other = f"the header, and not {_show(rows[0])}", f"skip={span(first, second - 1)}"
+        subject = f"{_show(rows[-1])}, unless it is a sample to correct,"
+        raise doubt(subject, ("units or a note", f"skip={second}"), other)
+
+
+def _is_header(rows: list[Row], pattern: _Pattern) -> bool | None:
+    """Return whether a first row of numbers is a header, such as wavelengths; None if unclear."""
     first, corner = rows[0][1], _text(rows[0][1][0])
-    below = [cells for _, cells in rows[1 : 9 + 5000 // len(first)] if len(cells) >= pattern.width]
+    below = [cells for _, cells in rows[1 : 8 + 200 // len(first)] if len(cells) >= pattern.width]
     labels = [_text(cells[0]) for cells in below]
     if LABEL_NAME.fullmatch(corner) and 2 * labels.count(corner) < len(labels):
         return True
@@ -214,26 +246,23 @@ def _is_header(rows: list[Row], pattern: _Pattern) -> bool:
     line, rest = np.split(to_numbers(text, mark), [len(places)])
     if np.isnan(line).any():  # Names may keep their points in a table of decimal commas.
         line = to_numbers(text[: len(places)], "," if mark == "." else ".")
-    verdict = is_axis(line, rest.reshape(len(below), len(places)))
+    verdict = bool(places) and is_axis(line, rest.reshape(len(below), len(places)))
     # An empty first cell is the corner above row labels, or else a missing value.
     is_corner = not corner and below and all(c.isdecimal() or is_word(c) for c in labels)
     if is_corner and len({*labels}) == len(labels):
-        verdict = verdict is not False or (line == np.arange(len(line))).all() or None
-    if verdict is None and not pattern.count(first)[1]:
-        raise doubt(_show(rows[0]), ("column names", "header"), ("the first sample", "noheader"))
-    return verdict is not False
+        is_framed = pattern.numeric[0] > 0 or "0" in (labels[0], _text(first[1]))  # As by pandas.
+        verdict = verdict is not False or (is_framed and bool((np.diff(line) > 0).all())) or None
+    return True if verdict is None and pattern.count(first)[1] else verdict
 
 
-def _names_above(
-    comment: list[Any] | None, notes: list[Row], pattern: _Pattern, options: Options
-) -> list[str] | None:
+def _names_above(comment: Any, notes: list[Row], pattern: _Pattern) -> list[str] | None:
     """Return the names in a comment, as numpy.savetxt writes them; refuse a note of too few."""
     if comment:
         names = [comment[0].lstrip("# "), *map(_text, comment[1:])]
         names = names[0].split() if len(names) == 1 else names
         is_header = len({*names}) == len(names) == pattern.width and all(map(is_word, names))
         return names if is_header else None
-    if notes and options.sep != " " and sum(map(is_word, notes[0][1])) > 1:
+    if notes and not pattern.is_spaced and sum(map(is_word, notes[0][1])) > 1:
         raise Refusal(
             f"{_show(notes[0])} has too few names for the {pattern.width} columns below. If those "
             "come from decimal commas, separate the cells with semicolons. If the row is a title, "

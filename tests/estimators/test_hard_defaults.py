@@ -8,6 +8,7 @@ import scipy.io
 import skimage.data
 import statsmodels.api
 from reference import assert_close, normal
+from sklearn.datasets import load_digits
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
@@ -427,3 +428,16 @@ def test_neither_weights_nor_replicates_hide_the_noise(photographs, kind, rng):
     model, observed = Denoiser(noise="auto").fit(noisy, sample_weight=weights), rng.normal(test, 2)
     assert model.noise_ == pytest.approx(2, rel=0.25)
     assert rms(model.predict(observed) - test) < 1.03 * rms(observed - test)
+
+
+def test_pixels_that_were_dark_so_far_may_light_up(rng):
+    train, test = np.split(load_digits().images[900:], [30])
+    assert rms(Denoiser(noise=0.05).fit(train).predict(rng.normal(test, 0.05)) - test) < 0.051
+
+
+@pytest.mark.parametrize("noise", [0.01, "auto"])
+def test_a_dark_surround_does_not_spoil_a_wide_denoiser(noise, rng):
+    phantoms = rankmap.tomography.random_phantoms(90, (54, 54), seed=8)
+    noisy = rng.normal(phantoms, 0.01)
+    model = Denoiser(noise=noise).fit((noisy if noise == "auto" else phantoms)[:70])
+    assert rms(model.predict(noisy[70:]) - phantoms[70:]) < 0.01 * 1.02

@@ -29,7 +29,9 @@ def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
         return ()
     inputs, targets = np.hsplit(kept.rows(), [statistics.inputs])
     batch = Batch.of(Samples.of(inputs, "X"), Samples.of(targets, "y"), kept.weights)
-    which = statistics.groups % _FOLDS
+    # Groups are dealt out by their targets' spread, since hashes change with units and rounding.
+    spread = np.bincount(statistics.groups, column_squares((targets - targets.mean(axis=0)).T))
+    which = np.argsort(np.argsort(spread, kind="stable"))[statistics.groups] % _FOLDS
     splits = [(np.flatnonzero(which != n), np.flatnonzero(which == n)) for n in np.unique(which)]
     return gather_folds(batch, splits)[1]
 

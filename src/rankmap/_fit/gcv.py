@@ -29,7 +29,7 @@ def varying_targets(spectrum: Spectrum) -> Array:
     sums = spectrum.problem.sums
     if isinstance(sums, Gram):
         return sums.target_squares > 0
-    return sums.targets.any(axis=0) | (sums.residual_squares > 0)
+    return np.logical_or(sums.targets.any(axis=0), sums.residual_squares > 0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -85,7 +85,7 @@ class PosedSignal(Posed):
     unmodelled: float = 0.0
     """The squared error of each output that the rows do not account for."""
     passthrough: Filter | None = None
-    """The filter for the part of an input that lies outside the rows' span."""
+    """The filter for the part of an input that the rows do not explain."""
     passthrough_variance: Array | None = None
     """Each output's held-out squared error with that filter."""
 
@@ -97,11 +97,13 @@ class PosedSignal(Posed):
         if self.passthrough is None:
             return super().factorise(rank)
         found = factorise(self.least_squares, self.ridge, None, searched=True)
-        # The filter acts on the whole input, so the product takes back what it does in the span.
+        # The filter acts on the whole input, so the product takes back what the rows explain.
         turned, weights = self.least_squares.spectrum.factors(self.ridge)
+        kept = self.least_squares.spectrum.filters(self.ridge)[0]
         for start in range(0, len(weights), _BLOCK):
             part = slice(start, start + _BLOCK)
-            weights[part] -= self.passthrough(self.least_squares.in_units(adjoint(turned[:, part])))
+            axes = self.least_squares.in_units(adjoint(turned[:, part]))
+            weights[part] -= kept[part, None] * self.passthrough(axes)
         found = found._replace(squares=None, product=[turned, weights], filter=self.passthrough)
         return self.per_sample(found)
 

@@ -45,6 +45,7 @@ def best_filter(
     noise: Array | float = 0.0,
     is_noise_shared: bool = False,
     relative: bool = False,
+    by_entry: bool = True,
 ) -> tuple[Filter, float]:
     """Return the best filter, and the share of the targets that it leaves.
 
@@ -60,6 +61,8 @@ def best_filter(
         The inputs do hold that noise, and so do the targets, which should not.
     relative
         Judge each column by its own error, as for a table.
+    by_entry
+        Whether to try a gain for each entry.
     """
     held = np.array([[0], [-1], [-1]] if is_noise_shared else [[1], [0], [0]])
     entries = _sums(inputs, targets) + held * noise
@@ -72,8 +75,9 @@ def best_filter(
     options: list[tuple[Array, Array, float, bool]] = [
         (entries, np.ones((2, 1)), math.inf, False),
         (entries, entries.sum(axis=1, keepdims=True), size, False),
-        (entries, entries, 1, False),
     ]
+    if by_entry:
+        options.append((entries, entries, 1, False))
     if not relative:
         waves = cosine_transform(inputs, shape)
         modes = _sums(waves, waves if targets is inputs else cosine_transform(targets, shape))

@@ -143,7 +143,7 @@ def _cosines(length: int, frequencies: Array) -> Array:
 
 
 def with_prior(
-    rows: Array, statistics: Statistics, weight: float | None, modes: int
+    rows: Array, statistics: Statistics, weight: float | None, modes: int, *, all_vary: bool = False
 ) -> ShrunkCovariance:
     """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
     size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
@@ -166,5 +166,6 @@ def with_prior(
         return ShrunkCovariance(rows)
 
     mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, modes)
-    mixed[:, ~varies] = 0.0  # A constant feature stays constant.
+    if not all_vary:
+        mixed[:, ~varies] = 0.0  # A constant feature stays constant.
     return ShrunkCovariance(mixed, weight, omitted)

@@ -66,7 +66,8 @@ class _WithPrior(Problem):
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        covariance = with_prior(rows, statistics, self.shrinkage, self.modes(statistics))
+        modes, may_vary = self.modes(statistics), self._constants_may_vary(rows, statistics)
+        covariance = with_prior(rows, statistics, self.shrinkage, modes, all_vary=may_vary)
         signal = Signal.of(statistics, covariance, len(rows), self.observe)
         posed = self.pose_signal(signal, rows)
         # Uneven noise mixes the omitted modes into the others. The trials would fend that off with
@@ -88,6 +89,20 @@ class _WithPrior(Problem):
         is_alike = self.operator is None or self.operator.output_shape == shape
         return self.rank is None and self.shrinkage is None and self.noise is not None and is_alike
 
+    def _constants_may_vary(self, rows: Array, statistics: Statistics) -> bool:
+        """Say whether holding entries constant, as they were so far, costs more than their noise.
+
+        What entries did in only one sample is what new ones will do in the next (Good–Turing).
+        """
+        kept, power = statistics.kept, column_squares(rows)
+        if power.all() or not kept or len(kept) < 3 or not self.may_pass(statistics):
+            return False
+        assert self.noise is not None
+        samples = kept.rows()
+        is_once = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2])) == 1
+        noise = self.noise.at(statistics.mean.real).deviation ** 2 * (power == 0)
+        return bool(power[is_once].sum() / statistics.count > noise.sum())
+
     def modes(self, statistics: Statistics) -> int:
         """Return how many of the prior's modes to add. A filter does the work of most of them."""
         shape, size = statistics.spaces[0].shape, statistics.inputs
@@ -101,7 +116,7 @@ class _WithPrior(Problem):
         return _FEW_MODES if is_filter else MOST_MODES
 
     def _with_passthrough(self, posed: PosedSignal) -> PosedSignal:
-        """Add the best filter for what lies outside the rows' span, if held-out samples gain."""
+        """Add the best filter for what the rows do not explain, if held-out samples gain."""
         if posed.is_real or not posed.samples or posed.shrinkage == 1 or self.noise is None:
             return posed
         problem, statistics = posed.least_squares, posed.statistics
@@ -111,7 +126,7 @@ class _WithPrior(Problem):
             inputs, targets = (scale * side[posed.sample_rows] for side in problem.rows[:2])
             return _with_wiener_filter(posed, problem.in_units(inputs), targets, noise)
         missed = posed.left_out(posed.ridge)[0]
-        rest = problem.in_units(posed.left_out(0.0, problem.rows.inputs)[0])
+        rest = problem.in_units(posed.left_out(posed.ridge, problem.rows.inputs)[0])
         shape, count = statistics.spaces[0].shape, statistics.independent_count
         passed, _ = best_filter(rest, missed, shape, min(count, len(rest)), noise=noise)
         before = column_squares(missed) + posed.noise_variance
@@ -237,8 +252,15 @@ def _with_wiener_filter(
     statistics = posed.statistics
     shape, samples = statistics.spaces[0].shape, statistics.independent_count
     noise = statistics.count * (1 - 1 / samples) * variance
+    # The gains are fitted to whole samples. By entry, they would not suit what cosine modes leave.
     passed, share = best_filter(
-        inputs, targets, shape, samples, noise=noise, is_noise_shared=is_noise_shared
+        inputs,
+        targets,
+        shape,
+        samples,
+        noise=noise,
+        is_noise_shared=is_noise_shared,
+        by_entry=len(shape) == 1,
     )
     signal = np.mean(column_squares(targets) - is_noise_shared * noise) / statistics.count
     if share >= 1 - LEAST_GAIN:

@@ -132,15 +132,18 @@ class Pieces:
         )
 
     def training_set(self, inputs: Units, outputs: Units, rng: np.random.Generator) -> TrainingSet:
-        is_simulated = self.problem.noise is not None
+        problem, is_simulated = self.problem, self.problem.noise is not None
 
         def pair(batch: Given, rng: np.random.Generator) -> Pair:
             return inputs.to_working(self._observed(batch, rng)), outputs.to_working(batch.target)
 
         def varied(batch: Given, rng: np.random.Generator) -> Pair:
-            return pair(
-                batch if self.problem.is_fixed else _shifted(batch, self.problem.factors, rng), rng
-            )
+            if problem.is_fixed:
+                return pair(batch, rng)
+            # With no noise to draw afresh, a turned image is the next best thing to a new one.
+            if not problem.is_noisy and problem.axes > 1:
+                batch = Given(None, _turned(batch.target, rng))
+            return pair(_shifted(batch, problem.factors, rng), rng)
 
         def repeated(batches: list[Given], enough: int) -> list[Given]:
             values = sum(batch.target.size for batch in batches)
@@ -172,6 +175,13 @@ def _cut(side: Collection, index: int, pieces: list[Piece], factors: Shape) -> d
     places = [piece.slices(factors) if factors else () for piece in pieces]
     parts = (side.checked(sample[where or ...], index, where).copy() for where in places)
     return dict(zip(pieces, parts, strict=True))
+
+
+def _turned(batch: Array, rng: np.random.Generator) -> Array:
+    """Return images or volumes mirrored at random, and perhaps with rows and columns swapped."""
+    swap, *flips = rng.integers(2, size=batch.ndim - 1)
+    batch = np.flip(batch, tuple(1 + np.flatnonzero(flips)))
+    return batch.swapaxes(-2, -3) if swap and min(batch.shape[-3:-1]) >= _LEAST_SIDE else batch
 
 
 def _shifted(batch: Given, factors: Shape, rng: np.random.Generator) -> Given:

@@ -95,8 +95,7 @@ def fit_local(
         errors=[variance * error for error in result.errors],
         shrinkages=result.shrinkages,
     )
-    is_noisy = problem.noise is None or bool(problem.noise.deviation.any() or problem.noise.gain)
-    likeness = Likeness.of([*seen, *(pair[0] for pair in some)], is_noisy)
+    likeness = Likeness.of([*seen, *(pair[0] for pair in some)], problem.is_noisy)
     return LocalModel(problem, result.cascade, baseline, likeness, record)
 
 

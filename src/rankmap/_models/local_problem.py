@@ -63,6 +63,11 @@ class LocalProblem:
         """Whether the operator allows samples of one shape only."""
         return self.operator is not None and self.operator.has_shape
 
+    @property
+    def is_noisy(self) -> bool:
+        """Whether observations have noise, as those of pairs are taken to."""
+        return self.noise is None or bool(self.noise.deviation.any() or self.noise.gain)
+
     def _require_kind(self, shape: Shape, name: str, is_array: bool) -> None:
         allowed = [(self.channels,)] if self.channels > 1 else [(), (1,)]
         # An array of shape (h, w, 3) is a colour image, and not h grey ones of width 3.

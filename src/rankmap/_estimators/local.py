@@ -32,8 +32,8 @@ class LocalMap(BaseEstimator):
     experts : int or "auto", default "auto"
         The most linear maps in one stage.
     stages : int or "auto", default "auto"
-        How many times the estimate is refined. "auto" adds stages while each gains 0.03 dB on
-        held-out parts of the training samples.
+        How many times the estimate is refined. "auto" adds stages while each gains about
+        0.03 dB on held-out parts of the training samples.
     rank : int, optional
         The highest rank of an expert.
     channels : bool, optional

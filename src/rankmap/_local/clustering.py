@@ -18,7 +18,6 @@ from rankmap._data.arrays import Array
 from rankmap._local.routing import Level, Router, cheapest, energies, groups
 from rankmap._local.workers import in_parallel
 
-COMPONENTS = 32
 FILTERS = 12
 """A child is known by this many of the directions in which it differs most from its node."""
 MOST_CHILDREN = 5
@@ -48,16 +47,19 @@ class Branching(NamedTuple):
         return cls(brightness, energy, tuple(children))
 
 
-def fit_router(
-    patches: Array, targets: Array, channels: int, branching: Branching, rng: np.random.Generator
-) -> Router:
-    """Return a tree for patches like these, which are rows in random order, with their targets."""
+def principal_axes(patches: Array, channels: int, count: int) -> Array:
+    """Return as columns the leading principal axes of patches, less each channel's mean."""
     places = patches.shape[1] // channels
     centring = np.kron(np.eye(places) - 1 / places, np.eye(channels))
     centred = patches[: 2 * NODE_SAMPLES] @ centring.astype(np.float32)
     axes = np.linalg.eigh((centred.T @ centred).astype(float))[1][:, ::-1]
-    count = max(1, min(COMPONENTS, len(centring) - channels))
-    basis = (centring @ axes[:, :count]).astype(np.float32)
+    return (centring @ axes[:, : max(1, min(count, len(centring) - channels))]).astype(np.float32)
+
+
+def fit_router(
+    patches: Array, targets: Array, basis: Array, branching: Branching, rng: np.random.Generator
+) -> Router:
+    """Return a tree for patches like these, which are rows in random order, with their targets."""
     features, wanted = patches @ basis, targets @ basis
     router = Router(
         basis,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
-from rankmap._local.clustering import Branching, fit_router
+from rankmap._local.clustering import Branching, fit_router, principal_axes
 from rankmap._local.experts import Layout, TreeMoments, add_moments, by_depth
 from rankmap._local.patches import Grid, Patches
 from rankmap._local.routing import Router, groups
@@ -49,6 +49,8 @@ class Design(NamedTuple):
     patch: Shape
     stride: Shape
     by_brightness: bool = False
+    components: int = 32
+    """Patches are routed by this many of their principal components."""
 
 
 class Fitted(NamedTuple):
@@ -85,7 +87,9 @@ class StageFitter:
     rank: int | None
     rng: np.random.Generator
 
-    def _router(self, batches: list[Batch], grid: Grid, branching: Branching) -> Router:
+    def _router(
+        self, batches: list[Batch], grid: Grid, branching: Branching, components: int
+    ) -> Router:
         values = sum(batch.target.size for batch in batches)
         leaves = branching.brightness * branching.energy * prod(branching.children)
         wanted, drawn = ROUTER_PATCHES * max(leaves, 32), []
@@ -99,9 +103,10 @@ class StageFitter:
             np.concatenate(side).take(order, 0) for side in zip(*drawn, strict=True)
         )
         del drawn
-        return fit_router(patches, targets, batches[0].target.shape[-1], branching, self.rng)
+        basis = principal_axes(patches, batches[0].target.shape[-1], components)
+        return fit_router(patches, targets, basis, branching, self.rng)
 
-    def _moments(self, grid: Grid, zoom: Shape, by_brightness: bool) -> tuple[Router, TreeMoments]:
+    def _moments(self, grid: Grid, zoom: Shape, design: Design) -> tuple[Router, TreeMoments]:
         batches = [batch.at(zoom) for batch in self.training]
         layout = Layout(prod(grid.patch), 1 + len(batches[0].others), batches[0].target.shape[-1])
         matrix = layout.inputs + 1, layout.inputs + 1 + layout.outputs
@@ -112,8 +117,8 @@ class StageFitter:
             self.distinct_values / layout.channels / prod(zoom) / PLACES_PER_EXPERT,
             places / prod(grid.stride) / PATCHES_PER_EXPERT,
         )
-        branching = Branching.of(self.experts or max(int(supported), 1), by_brightness)
-        router = self._router(batches, grid, branching)
+        branching = Branching.of(self.experts or max(int(supported), 1), design.by_brightness)
+        router = self._router(batches, grid, branching, design.components)
         labels = in_parallel(lambda b: router.route(Patches(grid.pad(b.estimate), grid)), batches)
         sums = np.zeros((router.sizes[-1], *matrix))
         for (estimate, others, target), leaves in zip(batches, labels, strict=True):
@@ -124,7 +129,7 @@ class StageFitter:
     def fit(self, design: Design, turn: int, zoom: Shape, search: bool = True) -> Fitted:
         """Return stage number ``turn``. Without a ``search``, it has the usual settings."""
         grid = Grid.of(design.patch, design.stride, turn)
-        router, moments = self._moments(grid, zoom, design.by_brightness)
+        router, moments = self._moments(grid, zoom, design)
 
         def tried(depth: int, shrinkage: float) -> Fitted:
             experts = moments.experts(depth, shrinkage)

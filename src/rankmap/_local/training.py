@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from math import ceil, prod
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,10 +18,13 @@ from rankmap._local.fitting import Batch, Design, Fitted, StageFitter, decibels,
 from rankmap._local.pieces import TRAINING_VALUES
 from rankmap._local.workers import in_parallel
 
-LEAST_GAIN = 0.03
-"""In decibels, for a stage to stay, or for another design to replace the usual one."""
-LARGER_PATCH_GAIN = 0.2
-"""A larger patch must gain this in the first stage, since later stages widen the view anyway."""
+LEAST_GAIN = 0.025
+"""In decibels, for a stage to stay."""
+DESIGN_GAINS = {0: LEAST_GAIN, -1: 0.1, 1: 0.2}
+"""What another design must gain in the first stage, with the same, a smaller or a larger patch.
+
+Later stages widen the view, and undo most of a patch's lead.
+"""
 MOST_STAGES = 8
 COARSE_TURN = 1
 """This stage works at half the resolution if that gains. It sees further, at a lower cost."""
@@ -91,20 +95,23 @@ def _leading(batches: list[Batch], values: int) -> list[Batch]:
 
 def _best_design(fitter: StageFitter, designs: Sequence[Design]) -> Design:
     """Return the design whose first stage does best on part of the data."""
-    if len(designs) == 1 and (fitter.experts == 1 or designs[0].by_brightness):
-        return designs[0]
+    best = designs[0]
+    changes: list[dict[str, Any]] = [{"patch": d.patch, "stride": d.stride} for d in designs[1:]]
+    if fitter.experts != 1:
+        changes = [{"by_brightness": True}, {"components": best.components // 2}, *changes]
     training, held_out = _leading(fitter.training, PILOT_VALUES), fitter.held_out
     pilot = replace(fitter, training=training, held_out=_leading(held_out, PILOT_VALUES // 4))
 
+    @cache
     def error(design: Design) -> float:
         return pilot.fit(design, 0, (1,) * len(design.patch), search=False).error
 
-    best, least = designs[0], error(designs[0])
-    for design in [best._replace(by_brightness=True)] * (not best.by_brightness) + [*designs[1:]]:
-        other = design._replace(by_brightness=design.by_brightness or best.by_brightness)
-        needed = LARGER_PATCH_GAIN if prod(other.patch) > prod(best.patch) else LEAST_GAIN
-        if decibels(least, found := error(other)) >= needed:
-            best, least = other, found
+    for change in changes:
+        other = best._replace(**change)
+        growth = np.sign(prod(other.patch) - prod(best.patch))
+        needed = 0 if other.components < best.components else DESIGN_GAINS[growth]
+        if other != best and decibels(error(best), error(other)) > needed:
+            best = other
     return best
 
 

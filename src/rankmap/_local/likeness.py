@@ -37,7 +37,7 @@ class _Blocks(NamedTuple):
         side = {1: 64, 2: 10}.get(len(long), 6)
         block = [min(length, side) if axis in long else 1 for axis, length in enumerate(lengths)]
         apart = max(prod(lengths) / prod(block) / _MOST_BLOCKS, 1) ** (1 / len(lengths))
-        windows = sliding_window_view(batch.real, block, tuple(range(1, len(block) + 1)))  # type: ignore[call-overload]
+        windows = sliding_window_view(batch.real, block, tuple(range(1, len(block) + 1)))
         windows = windows[:, *(slice(None, None, int(n * apart)) for n in block)]
         # With the blocks along the last axis, every step below runs over long rows.
         within = tuple(range(len(block) + 1))

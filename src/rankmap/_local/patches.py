@@ -54,18 +54,17 @@ class Grid:
         samples, *lengths, channels = batches[0].shape
         extent = self.extent(self.counts(tuple(lengths)))
         padded = np.empty((samples, *extent, channels * len(batches)), np.float32)
-        inner = [slice(lead, lead + n) for n, lead in zip(lengths, self.lead, strict=True)]
         item = f"V{4 * channels}"
+        inner = padded.view(item)[:, *map(slice, self.lead, np.add(self.lead, lengths))]
         for view, batch in enumerate(batches):
             values = np.ascontiguousarray(batch, np.float32)
-            padded.view(item)[:, *inner, view] = values.view(item)[..., 0]
+            inner[..., view] = values.view(item)[..., 0]
         for axis, (length, covered, lead) in enumerate(
             zip(lengths, extent, self.lead, strict=True)
         ):
             outside = np.concatenate([np.arange(lead), np.arange(lead + length, covered)])
-            places, before = (outside - lead) % (2 * length), (slice(None),) * (axis + 1)
-            mirrored = lead + np.minimum(places, 2 * length - 1 - places)
-            padded[*before, outside] = padded[*before, mirrored]
+            places, lines = (outside - lead) % (2 * length), padded.swapaxes(0, axis + 1)
+            lines[outside] = lines[lead + np.minimum(places, 2 * length - 1 - places)]
         return padded
 
     @property

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import reduce
+from math import ceil
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -14,7 +15,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from rankmap._data.arrays import Array, Shape
 
 _WINDOWS = {1: 256, 2: 32, 3: 12}
-_STEPS = 25
+_MOST_STEPS = 300
 
 
 def _about_zero(lengths: Shape) -> tuple[Array, ...]:
@@ -29,6 +30,11 @@ def transfer(kernel: Array, grid: Shape) -> Array:
     return np.fft.rfftn(placed)
 
 
+def period(radius: int, taps: int, lags: int) -> int:
+    """Return the length of a periodic grid on which the moments of a filter do not wrap around."""
+    return 16 * ceil(max(2 * radius + taps + lags / 2, lags + 2 * taps) / 16)
+
+
 def correlation(pairs: Iterable[tuple[Array, Array]]) -> Array:
     """Return the kernel whose gains are the cross-spectrum of two sides, by Welch's method."""
     total, count = np.zeros(()), 0
@@ -39,7 +45,7 @@ def correlation(pairs: Iterable[tuple[Array, Array]]) -> Array:
         taper = reduce(np.multiply.outer, [np.hanning(n + 2)[1:-1] for n in lengths])
         spectra = []
         for side in pair[: 1 + (pair[1] is not pair[0])]:
-            windows = sliding_window_view(np.moveaxis(side, -1, 1), lengths, axes)  # type: ignore[call-overload]
+            windows = sliding_window_view(np.moveaxis(side, -1, 1), lengths, axes)
             windows = windows[:, :, *(slice(None, None, n) for n in lengths)].reshape(-1, *lengths)
             spectra.append(np.fft.rfftn(windows * (taper / np.linalg.norm(taper)), doubled, axes))
         total = total + np.fft.irfftn((spectra[0] * spectra[-1].conj()).sum(axis=0), doubled, axes)
@@ -52,8 +58,12 @@ def conjugate_gradients(
     wanted: Array,
     steps: int,
     preconditioner: Callable[[Array], Array] = np.asarray,
+    tolerance: float = 0.0,
 ) -> Array:
-    """Solve ``normal(x) = wanted`` for each entry along the first axis, starting from zero."""
+    """Solve ``normal(x) = wanted`` for each entry along the first axis, starting from zero.
+
+    It stops early once the squared residual, under the preconditioner, is below ``tolerance``.
+    """
 
     def dots(first: Array, second: Array) -> Array:
         return (first * second).sum(axis=tuple(range(1, first.ndim)), keepdims=True)
@@ -61,7 +71,7 @@ def conjugate_gradients(
     solution, residual = np.zeros_like(wanted), wanted
     direction = preconditioner(residual)
     size = dots(residual, direction)
-    tiny = 1e-14 * size + 1e-30  # Past convergence, the steps fade.
+    tiny = np.finfo(size.dtype).eps ** 2 * size + 1e-30  # Past convergence, the steps fade.
     for _ in range(steps):
         turned = normal(direction)
         length = size / (dots(direction, turned) + tiny)
@@ -70,6 +80,8 @@ def conjugate_gradients(
         better = preconditioner(residual)
         previous, size = size, dots(residual, better)
         direction = better + size / (previous + tiny) * direction
+        if size.max() < tolerance:
+            break
     return solution
 
 
@@ -88,8 +100,9 @@ def short_filter(cross: Array, power: Array, grid: Shape, radii: Shape) -> tuple
     (kernel,) = conjugate_gradients(
         lambda each: kernel_of(transfer(each[0], grid) * power),
         wanted,
-        _STEPS,
+        _MOST_STEPS,
         lambda each: kernel_of(transfer(each[0], grid) / power),
+        tolerance=1e-5 * float(np.mean(abs(cross) ** 2 / power)),
     )
     return kernel, float(np.vdot(kernel, wanted))
 

@@ -3,6 +3,7 @@ import pytest
 from reference import assert_close, normal, real_and_complex
 
 import rankmap
+from rankmap._linalg import lapack
 from rankmap._linalg.krylov import leading_eigenpairs
 
 SIZE = 1000
@@ -45,3 +46,18 @@ def test_a_large_fit_of_low_rank_equals_the_planted_components(rng):
     axes = np.linalg.qr(normal(rng, 3600, 40))[0].T
     model = rankmap.Autoencoder(rank=8, affine=False).fit(codes @ axes)
     assert_close(model.predict(axes), axes * (np.arange(40) < 8)[:, None], 1e-11)
+
+
+def test_a_value_that_is_repeated_more_often_than_a_block_is_wide_is_not_missed(rng):
+    spectrum = np.append(np.ones(12), 0.5 ** np.arange(1, SIZE - 11).clip(max=100))
+    values, _ = lapack.eigh(with_eigenvalues(spectrum, rng)[0], 14)
+    np.testing.assert_allclose(values, spectrum[:14], atol=1e-13)
+
+
+@real_and_complex
+def test_a_root_gives_the_eigenpairs_of_its_square(complex_, rng):
+    rows = normal(rng, SIZE, 60, complex_=complex_) / np.arange(1, 61)
+    values, vectors = leading_eigenpairs(rows, 6, is_root=True)
+    left, exact, _ = np.linalg.svd(rows, full_matrices=False)
+    np.testing.assert_allclose(values, exact[:6] ** 2, rtol=1e-12)
+    assert_close(np.abs(left[:, :6].conj().T @ vectors), np.eye(6), 1e-11)

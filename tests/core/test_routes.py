@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from reference import Problem, assert_close, every_kind, normal, tall_and_wide, with_spectrum
+from sklearn.base import clone
 
 import rankmap
 from rankmap._fit.factorise import ridge_regression
@@ -84,3 +85,20 @@ def test_the_risk_of_a_wide_fit_is_that_of_its_predictions(estimator, alpha, sca
     expected = np.sum((model.predict(X) - y) ** 2) / len(X)
     assert model.risk_ == pytest.approx(expected, rel=1e-5, abs=1e-26)
     assert "risk_by_rank" not in vars(model.map_._solution.diagnostics.posed)
+
+
+@pytest.mark.parametrize("affine", [True, False])
+@pytest.mark.parametrize("weighted", [True, False])
+def test_nearly_square_samples_stay_as_rows_and_give_what_a_stream_gives(affine, weighted, rng):
+    X, y, weights = normal(rng, 50, 30), normal(rng, 50, 4), 1 + weighted * rng.random(50)
+    for model in (
+        rankmap.ReducedRankRegression(alpha=0.5, affine=affine),
+        rankmap.Autoencoder(rank=3, affine=affine),
+    ):
+        stream = clone(model).partial_fit(X[:9], y[:9], weights[:9])
+        stream.partial_fit(X[9:], y[9:], weights[9:])
+        model.fit(X, y, sample_weight=weights)
+        assert model._fit.gathered.forward.scatter.height == 49
+        assert model._fit.gathered.directions[0].scatter.height == 30
+        assert_close(*(each.predict(X + 1, return_std=True) for each in (model, stream)))
+        assert_close(*(each.partial_fit(X + 1, y).coef_ for each in (model, stream)))

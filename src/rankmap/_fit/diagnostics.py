@@ -59,7 +59,7 @@ class Diagnostics:
         return at_rank(self.expected_curve, self.rank)
 
     @cached_property
-    def _quick_risk(self) -> float | None:
+    def quick_risk(self) -> float | None:
         """What the map leaves of the targets, with no need of the spectrum, unless that cancels."""
         if self.found.squares is None:
             return None
@@ -70,13 +70,13 @@ class Diagnostics:
 
     @property
     def risk(self) -> float:
-        risk = self._quick_risk
+        risk = self.quick_risk
         return at_rank(self.risk_curve, self.rank) if risk is None else risk
 
     @cached_property
     def risk_curve(self) -> Array:
         curve = self.posed.risk_curve
-        if (risk := self._quick_risk) is not None:  # The two ways differ in their last digits.
+        if (risk := self.quick_risk) is not None:  # The two ways differ in their last digits.
             rank = len(curve) - 1 if self.rank is None else min(self.rank, len(curve) - 1)
             curve[:rank], curve[rank:] = (
                 np.maximum(curve[:rank], risk),
@@ -84,6 +84,10 @@ class Diagnostics:
             )
             curve[rank] = risk
         return curve
+
+    @property
+    def known_risks(self) -> Array:
+        return self.risk_curve
 
     @cached_property
     def error_pattern(self) -> Array:
@@ -106,19 +110,22 @@ class Diagnostics:
         is_table = is_table or (problem.input_scales is not None and not noise)
         scales = np.where(is_table & (power > 0), power, typical) ** -0.5
         wanted = int(min(COMPONENTS, len(power), max(samples // 4, 1)))
-        if is_table:
-            svd, unit = truncated_svd(Product(problem.rows.inputs * scales), wanted), 1.0
-        else:  # One scale for all entries leaves the axes as they are.
-            svd, unit = problem.spectrum.svd.leading(wanted), scales[0]
-        axes = svd.right.dense(copy=True)
-        variances = (
-            (unit * svd.values) ** 2 + squares(axes) @ scales**2 * noise
-        ) / statistics.count
+        values, axes = self._scaled_axes(scales, wanted)
+        variances = (values**2 + squares(axes) @ scales**2 * noise) / statistics.count
         total = float(power @ scales**2)
         # Axes fitted to few samples leave more of a new sample than of those samples.
         inflation = (samples + len(variances)) / max(samples - len(variances) - 1, 1)
         outside = max(total - variances.sum(), FEW_DIGITS * total, 1e-30) * inflation
         return Novelty(self._in_units(scales), self._as_given(axes), np.append(variances, outside))
+
+    def _scaled_axes(self, scales: Array, count: int) -> tuple[Array, Array]:
+        """Return the leading singular values and axes of the inputs times their scales."""
+        problem = self.posed.least_squares
+        if np.ptp(scales):
+            svd, unit = truncated_svd(Product(problem.rows.inputs * scales), count), 1.0
+        else:  # One scale for all entries leaves the axes as they are.
+            svd, unit = problem.spectrum.svd.leading(count), scales[0]
+        return unit * svd.values, svd.right.dense(copy=True)
 
     def _as_given(self, axes: Array) -> Array:
         return np.ascontiguousarray(axes).view(complex) if self.posed.is_real else axes

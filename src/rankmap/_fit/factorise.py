@@ -56,15 +56,18 @@ class Factorisation(NamedTuple):
 
 
 def factorise(
-    problem: LeastSquares, ridge: float, rank: int | None, *, searched: bool = False
+    problem: LeastSquares, ridge: float, rank: int | float | None, *, searched: bool = False
 ) -> Factorisation:
     """Return the best map of at most ``rank``, by the cheapest route that resolves it.
 
     ``searched`` says that the settings were chosen from the spectrum, which is then paid for.
+    Where the targets are the inputs, the rank may be a share of their sum of squares.
     """
+    if problem.is_symmetric and rank is not None and not searched:
+        return _by_axes(problem, problem.input_svd(rank), ridge)
+    assert not isinstance(rank, float)
     if problem.is_symmetric:
-        svd = problem.spectrum.svd.leading(rank) if searched or rank is None else None
-        return by_axes(problem, svd or problem.input_svd(rank), ridge)
+        return _by_axes(problem, problem.spectrum.svd.leading(rank), ridge)
 
     is_direct = not searched and not problem.has_false_variance(ridge)
     if is_direct and (gram := _resolved_gram(problem, ridge)) is not None:
@@ -77,7 +80,8 @@ def factorise(
         return Factorisation(Route.CHOLESKY, factors, squares, [dense])
 
     inputs, targets, rest = problem.rows
-    is_dense = rank is None and _fills(len(inputs), inputs.shape[1], targets.shape[1])
+    # Up to twice the size of its factors, the dense matrix is quicker to find than they are.
+    is_dense = rank is None and _fills(2 * len(inputs), inputs.shape[1], targets.shape[1])
     if is_direct and is_dense and (root := _kernel_factor(problem.inputs, ridge)) is not None:
         dual = lapack.solve_upper(root, lapack.solve_upper(root, targets, transposed=True))
         dense = adjoint(adjoint(dual) @ inputs)  # This order is the faster for few targets.
@@ -90,7 +94,7 @@ def factorise(
     return by_spectrum(problem.spectrum, ridge, rank, searched=searched)
 
 
-def by_axes(problem: LeastSquares, svd: SVD, ridge: float) -> Factorisation:
+def _by_axes(problem: LeastSquares, svd: SVD, ridge: float) -> Factorisation:
     def factors() -> Factors:
         power, decoder = svd.values**2, svd.right.dense(copy=True)
         kept = power / (power + ridge)

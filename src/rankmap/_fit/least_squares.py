@@ -127,14 +127,15 @@ class LeastSquares:
         spread = self.input_squares
         return bool(((spread > 0) & (spread + ridge < (CENTRING_ERROR * offsets) ** 2)).any())
 
-    def input_svd(self, rank: int | None) -> SVD:
+    def input_svd(self, rank: int | float | None) -> SVD:
         """Return the inputs' leading triplets. From a Gram matrix, the left vectors are empty."""
         resolution = GRAM_RESOLUTION if self.is_symmetric else SOLVE_RESOLUTION
+        known = None
         if isinstance(self.sums, Gram) and not self.has_false_variance(0.0):
-            power, vectors = lapack.eigh_of_varying(self.sums.own, rank)
+            power, vectors = known = lapack.eigh_of_varying(self.sums.own, rank)
             if len(power) and power[-1] > resolution * power[0]:
                 return SVD(vectors[:0], np.sqrt(power), Product(adjoint(vectors)))
-        options = {"ridge": self.least_ridge, "offset": self.input_offsets}
+        options = {"ridge": self.least_ridge, "offset": self.input_offsets, "known": known}
         return truncated_svd(self.inputs, rank, resolution=resolution, **options)  # type: ignore[arg-type]
 
     def target_svd(self, whitened: Product, rank: int | None) -> SVD:

@@ -11,7 +11,7 @@ from rankmap._data.arrays import Array, squares
 from rankmap._fit.factorise import Factorisation, factorise
 from rankmap._fit.least_squares import LeastSquares
 from rankmap._linalg.svd import Product
-from rankmap._maps.ranks import tail_sums
+from rankmap._maps.ranks import rank_for_share, tail_sums
 from rankmap._maps.solution import Factors
 from rankmap._moments.statistics import Statistics
 
@@ -43,6 +43,12 @@ class Posed:
     """Whether a setting was chosen from the spectrum."""
     is_real: bool = False
     """Whether complex inputs stand as real and imaginary parts by turns, for real outputs."""
+
+    def at_its_rank(self) -> tuple[int | None, Factorisation]:
+        """Return the rank, with a share turned into a number, and the best map of that rank."""
+        rank = self.rank
+        rank = rank_for_share(self.risk_curve, rank) if isinstance(rank, float) else rank
+        return rank, self.factorise(rank)
 
     def factorise(self, rank: int | None) -> Factorisation:
         searched = self.searched or isinstance(self.rank, float)

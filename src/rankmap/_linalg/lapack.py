@@ -55,11 +55,14 @@ def whitening(kernel: Array, margin: Array | float = 0.0) -> Array | None:
         return _lapack("trtri", upper)(upper.T, lower=True, overwrite_c=True)[0].conj()
 
 
-def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
-    """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns."""
+def eigh(matrix: Array, count: int | float | None = None) -> tuple[Array, Array]:
+    """Return the ``count`` largest eigenvalues, largest first, and their vectors as columns.
+
+    A fraction asks for the fewest that hold that share of the trace.
+    """
     size = len(matrix)
-    if count is not None and size > 100 and count < size // 4:
-        if size >= 3500 and (found := leading_eigenpairs(matrix, count)) is not None:
+    if count and not isinstance(count, float) and size > 100 and count < size // 4:
+        if (found := leading_eigenpairs(matrix, count)) is not None:
             return found
         top = (size - count, size - 1)
         with _without_contention(matrix), suppress(np.linalg.LinAlgError):
@@ -70,10 +73,12 @@ def eigh(matrix: Array, count: int | None = None) -> tuple[Array, Array]:
         values, vectors = np.linalg.eigh(matrix)
     except np.linalg.LinAlgError:
         values, vectors = scipy.linalg.eigh(matrix, driver="ev")
+    if isinstance(count, float):
+        count = 1 + int(np.count_nonzero(np.cumsum(values[::-1]) < count * values.sum()))
     return values[::-1][:count], np.ascontiguousarray(vectors[:, ::-1][:, :count])
 
 
-def eigh_of_varying(gram: Array, count: int | None) -> tuple[Array, Array]:
+def eigh_of_varying(gram: Array, count: int | float | None) -> tuple[Array, Array]:
     """Return `eigh` of a Gram matrix, less the eigenvectors of its empty rows and columns."""
     if (varying := gram.diagonal().real > 0).all():
         return eigh(gram, count)

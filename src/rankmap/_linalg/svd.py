@@ -9,6 +9,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares, squares
 from rankmap._linalg import lapack
+from rankmap._linalg.krylov import leading_eigenpairs
 from rankmap._linalg.tolerances import (
     CENTRING_ERROR,
     DOUBTFUL_RANK,
@@ -69,6 +70,13 @@ class Product:
         square = self.mix @ adjoint(lapack.cholesky(kernel))
         return square, Product(self.rows, mix, self._kernel)
 
+    def eigh(self, count: int | float | None) -> tuple[Array, Array]:
+        """Return `lapack.eigh` of the kernel. A few eigenpairs cost less than forming it."""
+        if self.mix is None and isinstance(count, int):
+            found = leading_eigenpairs(self.rows, count, is_root=True)
+            return found or lapack.eigh(self.kernel(), count)
+        return lapack.eigh(self.kernel(), count)
+
     def kernel(self) -> Array:
         """Return the inner products of the rows."""
         if not self._kernel:
@@ -92,17 +100,20 @@ class SVD:
 
 def truncated_svd(
     matrix: Product,
-    rank: int | None = None,
+    rank: int | float | None = None,
     *,
     resolution: float = GRAM_RESOLUTION,
     ridge: float = 0.0,
     rounding: float = 1.0,
     offset: Array | None = None,
+    known: tuple[Array, Array] | None = None,
 ) -> SVD:
     """Return up to ``rank`` singular triplets, leaving out those that are only rounding error.
 
     Parameters
     ----------
+    rank
+        A fraction asks for the fewest triplets that hold that share of the sum of squares.
     resolution
         Trust the Gram matrix for eigenvalues down to this fraction of the largest.
     ridge
@@ -111,16 +122,19 @@ def truncated_svd(
         The matrix's own error, in units of a backward-stable computation's.
     offset
         The norm of what centring took from each column, whose rounding error stayed behind.
+    known
+        `lapack.eigh` of the columns' Gram matrix at this rank, if the caller has it.
     """
     height, width = matrix.shape
     if matrix.mix is not None and not matrix.is_wide:
         matrix = Product(matrix.dense())
-    tall = height > width
+    tall = height > width or known is not None
     wide = Product(adjoint(matrix.rows)) if tall else matrix
-    values, left = lapack.eigh(wide.kernel(), rank)
+    values, left = known or wide.eigh(rank)
     if not len(values) or values[0] <= 0:
         return SVD(np.empty((height, 0)), np.empty(0), Product(np.empty((0, width))))
 
+    rank = len(values) if isinstance(rank, float) else rank
     # Through a mix, rounding is relative to the rows before they were mixed.
     top = values[0] if wide.mix is None else max(values[0], _mixed_scale(wide))
     if values[-1] > max(resolution * top - ridge, GRAM_ROUNDING * top):

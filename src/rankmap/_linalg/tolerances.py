@@ -39,3 +39,6 @@ GRADED_COLUMNS = 1e-7
 
 DOUBTFUL_RANK = 1e-13, 1e-9
 """Between these shares, an eigenvalue of a Gram matrix is neither clearly zero nor resolved."""
+
+TIED_EIGENVALUES = 1e-9
+"""Eigenvalues within this share of each other may be one that is repeated."""

@@ -29,6 +29,10 @@ class Diagnostics(Protocol):
     @property
     def risk_curve(self) -> Array: ...
     @property
+    def known_risks(self) -> Array:
+        """As much of the risk curve as is cheap to find, which is at least up to the map's rank."""
+
+    @property
     def expected_curve(self) -> Array: ...
     @property
     def error_pattern(self) -> Array: ...
@@ -45,12 +49,16 @@ class StoredDiagnostics(NamedTuple):
 
     risk: float
     expected_error: float
-    risk_curve: Array
+    known_risks: Array
     expected_curve: Array
     error_pattern: Array
     novelty: Novelty
     leverage: Leverage | None
     inversion: Inversion | None
+
+    @property
+    def risk_curve(self) -> Array:
+        return self.known_risks
 
 
 class Factors(NamedTuple):
@@ -148,7 +156,7 @@ class _Truncated:
 
     @property
     def risk(self) -> float:
-        return at_rank(self.risk_curve, self.rank)
+        return at_rank(self.known_risks, self.rank)
 
     @property
     def expected_error(self) -> float:
@@ -156,7 +164,7 @@ class _Truncated:
 
     @property
     def error_pattern(self) -> Array:
-        drops = np.maximum(-np.diff(self.risk_curve)[self.rank :][: len(self.lost)], 0)
+        drops = np.maximum(-np.diff(self.known_risks)[self.rank :][: len(self.lost)], 0)
         return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)])
 
 

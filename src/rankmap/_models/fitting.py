@@ -169,7 +169,8 @@ def fit(
             settings = Settings.checked(kind, spaces, parameters)
         if cv is None:
             problem = settings.problem
-            gathered = Gathered.of(batch, problem.backward(spaces), earlier, problem.keep)
+            lazily = problem.is_direct and not settings.fills
+            gathered = Gathered.of(batch, problem.backward(spaces), earlier, problem.keep, lazily)
             return Fit(settings, gathered, arguments)
         statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
         count = None if groups is None else len(np.unique(np.asarray(groups)))

@@ -134,7 +134,10 @@ class LowRankMap:
 
     @property
     def risk_curve(self) -> Array:
-        """The squared error of one training sample at rank 0, 1, 2, …, up to full rank."""
+        """The squared error of one training sample at rank 0, 1, 2, …, up to full rank.
+
+        Once a large autoencoder of low rank has been saved, its copy has this only up to its rank.
+        """
         return read_only(self._solution.diagnostics.risk_curve)
 
     @property
@@ -365,11 +368,13 @@ class LowRankMap:
         wanted = checked_rank(rank, self.rank)
         if wanted is None:
             return self
-        lower = (
-            wanted if isinstance(wanted, int) else rank_for_share(self.risk_curve, float(wanted))
-        )
+        if isinstance(lower := wanted, float):
+            curve = self._solution.diagnostics.known_risks
+            # An autoencoder's curve may stop short, but always falls to zero.
+            lower = rank_for_share(np.append(curve, [0.0] * (self.kind == "autoencoder")), lower)
+        assert isinstance(lower, int)
         if lower > self.rank:
-            raise ValueError(f"a share of {rank} needs rank {lower}, but this map has {self.rank}.")
+            raise ValueError(f"a share of {rank} needs a higher rank than this map's {self.rank}.")
         solution = truncated(self._solution, lower, uncorrelated=self._has_uncorrelated_codes)
         return replace(self, _solution=solution, _metadata=self._metadata.with_rank(wanted))
 

@@ -104,7 +104,9 @@ def _parse_solution(header: dict[str, Any], arrays: dict[str, Array]) -> Solutio
     diagnostics = StoredDiagnostics(
         risk,
         expected_error,
-        **{name: arrays[name] for name in _CURVES},
+        arrays["risk_curve"],
+        arrays["expected_curve"],
+        arrays["error_pattern"],
         novelty=novelty,
         leverage=Leverage(**shared | leverage) if leverage else None,
         inversion=Inversion(**inversion) if inversion else None,

@@ -22,7 +22,7 @@ def summarise(
         "rank": len(solution.singular_values),
         "samples": metadata.count if math.isfinite(metadata.count) else None,
         "risk": risk,
-        "risk_at_rank_0": float(solution.diagnostics.risk_curve[0]),
+        "risk_at_rank_0": float(solution.diagnostics.known_risks[0]),
         "expected_rms_error": math.sqrt(expected / (metadata.outputs.size - absent[1])),
         "left_out": sum(absent)
         if metadata.kind in PAIRED

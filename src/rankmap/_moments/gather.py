@@ -18,7 +18,7 @@ from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
 from rankmap._moments import levels
 from rankmap._moments.kept import Budget, Keep, KeptRows
-from rankmap._moments.products import as_gram, block_height
+from rankmap._moments.products import Arithmetic, as_gram, block_height
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
 
@@ -26,10 +26,13 @@ Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statis
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
 
-def gather(batch: Batch, previous: Statistics | None = None, *, keep: Keep = "never") -> Statistics:
+def gather(
+    batch: Batch, previous: Statistics | None = None, *, keep: Keep = "never", lazily: bool = False
+) -> Statistics:
     """Return the statistics of ``batch``, pooled with the ``previous`` ones.
 
-    ``keep`` says when they hold some of the rows as well.
+    ``keep`` says when they hold some of the rows as well. With ``lazily``, nearly square samples
+    stay as rows, which spares the proof that their Gram matrix resolves them.
     """
     earlier = [] if previous is None else [previous]
     height = len(batch) if batch.weights is None else int(np.count_nonzero(batch.weights))
@@ -43,11 +46,19 @@ def gather(batch: Batch, previous: Statistics | None = None, *, keep: Keep = "ne
     kept = None
     if keep != "never" and (previous is None or previous.kept is not None):
         kept = KeptRows(Budget.of(samples, batch.inputs, batch.width), are_needed=keep == "always")
+    if lazily and previous is None and height <= 2 * batch.inputs and _is_plain(batch):
+        return _reduce(batch, _as_rows, add_stably, kept)
     if height > batch.inputs:
         total = merge([*earlier, _reduce(batch, as_gram, add_fast, kept)], add_fast)
         if (resolved := levels.resolved(total.scatter.gram(), total.spaces[0])) is not None:
             return replace(total, scatter=resolved)
     return merge([*earlier, _reduce(batch, _as_root, add_stably, kept)], add_stably)
+
+
+def _is_plain(batch: Batch) -> bool:
+    """Say whether the Gram matrix would be summed here, in double precision."""
+    is_double = Arithmetic.cheapest(batch, range(len(batch))) is Arithmetic.DOUBLE
+    return is_double and not (batch.is_dask or batch.is_on_device)
 
 
 def require_room(batch: Batch, height: int, copies: int = 1) -> None:
@@ -74,7 +85,11 @@ def _reduce(batch: Batch, summarise: Summarise, add: Add, kept: KeptRows | None)
 
 
 def _as_root(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) -> Statistics:
-    """Keep the centred rows, and rotate them into a triangle once they outnumber the inputs."""
+    return _as_rows(kept, batch, rows, advance).compact()
+
+
+def _as_rows(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) -> Statistics:
+    """Keep the centred rows, and rotate them into a triangle if they take several blocks."""
     parts: list[Statistics] = []
     height = max(2 * block_height(batch), 4 * batch.inputs)
     for block in batch.blocks(rows, height, sparse=batch.weights is None):
@@ -101,4 +116,4 @@ def _as_root(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance)
         advance(len(block.span))
     if not parts:
         return Statistics.empty(batch, kept)
-    return replace(parts[0], scatter=parts[0].scatter.root().compact(), kept=kept)
+    return replace(parts[0], kept=kept)

@@ -35,11 +35,12 @@ class Gathered:
         wanted: Backward,
         previous: Gathered | None = None,
         keep: Keep = "while scarce",
+        lazily: bool = False,
     ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
         if wanted == "pairs":  # Both directions, and both sets of singular vectors.
             require_room(batch, len(batch), copies=2)
-        forward = gather(batch, previous.forward if previous else None, keep=keep)
+        forward = gather(batch, previous.forward if previous else None, keep=keep, lazily=lazily)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):
             return cls(forward)
@@ -67,5 +68,5 @@ class Gathered:
 
     @property
     def directions(self) -> tuple[Statistics, ...]:
-        backward = self.backward()
-        return (self.forward,) if backward is None else (self.forward, backward)
+        forward, backward = self.forward.compact(), self.backward()
+        return (forward,) if backward is None else (forward, backward)

@@ -66,6 +66,11 @@ class Statistics:
         # Where only some rows are kept, each that stands alone speaks for others too.
         return len(sizes) + np.count_nonzero(sizes == 1) * (self.distinct / len(self.kept) - 1)
 
+    def compact(self) -> Statistics:
+        """Return the same statistics in no more rows than there are inputs."""
+        is_tall = isinstance(self.scatter, SquareRoot) and self.scatter.height > self.inputs
+        return replace(self, scatter=self.scatter.root().compact()) if is_tall else self
+
     def without_rows(self) -> Statistics:
         """Return the moments alone, with what the kept rows showed of the number of samples."""
         return replace(self, samples=float(self.independent_count), kept=None)

@@ -8,10 +8,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space
 from rankmap._fit.diagnostics import Diagnostics
+from rankmap._fit.factorise import Factorisation
 from rankmap._fit.least_squares import times
 from rankmap._fit.posed import Posed
 from rankmap._maps.inversion import inverse_scales
-from rankmap._maps.ranks import Rank, rank_for_share
+from rankmap._maps.ranks import Rank
 from rankmap._maps.solution import Factors, Solution, Unfactored, fix_phases
 from rankmap._moments.gathered import Backward, Gathered
 from rankmap._moments.kept import Keep
@@ -50,6 +51,11 @@ class Problem:
         """When it needs some of the samples themselves."""
         return "while scarce"
 
+    @property
+    def is_direct(self) -> bool:
+        """Whether the solver needs nothing of the inputs' weakest directions."""
+        return False
+
     def backward(self, spaces: tuple[Space, ...]) -> Backward:
         """Say which moments of the targets it needs, beyond those of the regression on them."""
         return "pairs" if self.needs_both_directions else None
@@ -61,11 +67,12 @@ class Problem:
         """Return what the operator, if there is one, makes of flat rows."""
         return rows if self.operator is None else self.operator.apply(rows).reshape(len(rows), -1)
 
+    def diagnose(self, posed: Posed, rank: int | None, found: Factorisation) -> Diagnostics:
+        return self.diagnostics(posed, rank, found)
+
     def solve(self, gathered: Gathered) -> Solution:
         posed = self.pose(gathered)
-        rank = posed.rank
-        rank = rank_for_share(posed.risk_curve, rank) if isinstance(rank, float) else rank
-        found = posed.factorise(rank)
+        rank, found = posed.at_its_rank()
         scales = posed.least_squares.input_scales, posed.least_squares.target_scales
 
         def for_inputs(matrix: Array) -> Array:
@@ -87,7 +94,7 @@ class Problem:
             matrix,
             posed.input_mean,
             posed.output_mean,
-            self.diagnostics(posed, rank, found),
+            self.diagnose(posed, rank, found),
             posed.chosen,
             posed.curves,
             posed.is_real,

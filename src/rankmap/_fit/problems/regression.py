@@ -43,6 +43,10 @@ class RegressionProblem(Problem):
     alpha: float | None
     scale: bool | None
 
+    @property
+    def is_direct(self) -> bool:
+        return bool(self.alpha) and self.rank != "auto"
+
     def backward(self, spaces: tuple[Space, ...]) -> Backward:
         # How the residuals correlate matters to a choice that involves the rank.
         chooses = self.rank == "auto" or (self.alpha is None and isinstance(self.rank, int))

@@ -47,7 +47,9 @@ class HeldOut(NamedTuple):
         groups = [np.flatnonzero(sizes == size).reshape(-1, size) for size in np.unique(sizes)]
 
         scales = inverse_scales(np.sqrt(column_squares(root)))
-        root, centred = root * scales, (statistics.kept.rows(index) - statistics.mean) * scales
+        root, centred = root * scales, statistics.kept.rows(index)
+        centred -= statistics.mean
+        centred *= scales
         kernel = root @ adjoint(root)
         upper = lapack.cholesky(kernel, CANCELLATION * kernel.trace().real)
         assert upper is not None
@@ -60,15 +62,19 @@ class HeldOut(NamedTuple):
         return first[index] @ second[index].conj().swapaxes(1, 2) * self.weights[index][:, None]
 
     def corrected(self, residuals: Array, complements: list[Array]) -> Array:
-        """Return the held-out residuals, as rows whose squares sum to the mean squared error."""
-        result = np.empty_like(residuals, np.result_type(residuals, *complements))
+        """Return the held-out residuals, as rows whose squares sum to the mean squared error.
+
+        They take the place of ``residuals``.
+        """
+        result = residuals.astype(np.result_type(residuals, *complements), copy=False)
+        scales = np.sqrt(self.weights / self.weights.sum())
         for index, complement in zip(self.groups, complements, strict=True):
             if index.shape[1] == 1:
-                shares = complement.real
-                result[index] = residuals[index] / np.where(shares > 0, shares, 1.0)
+                shares = complement.real[:, 0]
+                scales[index] /= np.where(shares > 0, shares, 1.0)
             else:
-                result[index] = np.linalg.pinv(complement) @ residuals[index]
-        result *= np.sqrt(self.weights / self.weights.sum())[:, None]
+                result[index] = np.linalg.pinv(complement) @ result[index]
+        result *= scales[:, None]
         return result
 
 

@@ -25,6 +25,9 @@ from rankmap._moments.statistics import Statistics, common_spaces, merge
 Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
+_SQUARES = 8
+"""The square matrices that a decomposition and its diagnostics hold at once."""
+
 
 def gather(
     batch: Batch, previous: Statistics | None = None, *, keep: Keep = "never", lazily: bool = False
@@ -61,11 +64,12 @@ def _is_plain(batch: Batch) -> bool:
     return is_double and not (batch.is_dask or batch.is_on_device)
 
 
-def require_room(batch: Batch, height: int, copies: int = 1) -> None:
+def require_room(batch: Batch, height: int, copies: tuple[int, int] = (3, 3)) -> None:
     """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
     side = min(height, batch.inputs)
     blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
-    values = copies * side * (3 * batch.width + 5 * side) + blocks * batch.width
+    columns = copies[0] * batch.inputs + copies[1] * (batch.width - batch.inputs)
+    values = side * (columns + _SQUARES * side) + blocks * batch.width
     if (needed := np.dtype(batch.dtype).itemsize * values) < ALWAYS_FITS:
         return
     require_memory(

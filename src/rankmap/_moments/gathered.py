@@ -39,7 +39,7 @@ class Gathered:
     ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
         if wanted == "pairs":  # Both directions, and both sets of singular vectors.
-            require_room(batch, len(batch), copies=2)
+            require_room(batch, len(batch), copies=(6, 6))
         forward = gather(batch, previous.forward if previous else None, keep=keep, lazily=lazily)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):

@@ -81,6 +81,7 @@ class AutoencoderProblem(Problem):
     kind = "autoencoder"
     defaults: ClassVar[dict[str, Any]] = {"rank": None, "affine": True}
     diagnostics = SignalDiagnostics
+    copies = 4, 0
 
     @property
     def is_direct(self) -> bool:

@@ -30,6 +30,8 @@ class Problem:
     defaults: ClassVar[dict[str, Any]]
     """The settings that users may give."""
     diagnostics: ClassVar[type[Diagnostics]]
+    copies: ClassVar[tuple[int, int]]
+    """How many copies of the inputs' and of the targets' statistics a fit and its `save` hold."""
     is_paired: ClassVar[bool] = False
     needs_both_directions: ClassVar[bool] = False
     observed: ClassVar[Literal["inputs", "outputs"] | None] = None

@@ -159,6 +159,7 @@ class OperatorProblem(Problem):
         "data_weights": None,
     }
     diagnostics = OperatorDiagnostics
+    copies = 9, 10
     is_paired = needs_both_directions = True
 
     alpha: float | None

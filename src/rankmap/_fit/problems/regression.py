@@ -38,6 +38,7 @@ class RegressionProblem(Problem):
         "cv": None,
     }
     diagnostics = PairDiagnostics
+    copies = 4, 10
     is_paired = True
 
     alpha: float | None

@@ -1,4 +1,4 @@
-"""The four problems that start from clean samples x, an operator F and noise ε."""
+"""The three problems that start from clean samples x, an operator F and noise ε."""
 
 from __future__ import annotations
 
@@ -35,29 +35,9 @@ _TRACE_OF_NOISE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class AutoencoderProblem(Problem):
-    """Map x to itself."""
-
-    kind = "autoencoder"
-    defaults = _SHARED
-    diagnostics = SignalDiagnostics
-
-    def pose(self, gathered: Gathered) -> PosedSignal:
-        statistics, mean = gathered.forward, self.affine * gathered.forward.mean
-        return PosedSignal(
-            statistics=statistics,
-            least_squares=LeastSquares.of(statistics, self.affine),
-            samples=None,
-            affine=self.affine,
-            input_mean=mean,
-            output_mean=mean,
-            rank=self.given_rank,
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
 class _WithPrior(Problem):
     diagnostics = SignalDiagnostics
+    copies = 7, 0
 
     shrinkage: float | None
 

@@ -141,6 +141,8 @@ def _samples_and_footer(
         odd = fit.index(False)
         raise _interrupted(rows[odd], rows[fit.index(True, odd) - 1])
     body, below = rows[:stop], rows[stop:]
+    if names and not among(options.keep, body[0][0]) and _is_header(body, pattern):
+        raise _interrupted(body[0], body[0])  # Such as wavelengths below the bands' names.
     after_gaps = [k for k, (a, b) in enumerate(pairwise(body), 1) if b[0] > a[0] + 1]
     for k in (k for k in after_gaps if not among(options.keep, body[k][0])):
         is_header = names and k == after_gaps[0] and _is_header(body[k:], pattern) is not False
@@ -212,7 +214,7 @@ def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> i
             break
     if worded:
         for upper in worded[:-1]:
-            _require_title(rows[upper : worded[-1] + 1], pattern)
+            _require_title(rows[upper : worded[-1] + 1], pattern.is_spaced or len(worded) > 2)
         return worded[-1]
     verdict = bool(numbered) and (is_known or _is_header(rows[numbered[0] :], pattern))
     if verdict is None:
@@ -221,13 +223,14 @@ def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> i
     return numbered[0] if verdict else None
 
 
-def _require_title(rows: list[Row], pattern: _Pattern) -> None:
+def _require_title(rows: list[Row], is_prose: bool) -> None:
     """Of two rows of words, the first and last of ``rows``, refuse an upper that could be names."""
     (first, cells), second = rows[0], rows[-1][0]
     words = [cell for cell in cells if cell != ""]
-    # A sentence or a pair such as Operator,Ann is set off by a blank row. Groups' names repeat.
-    is_title = (len(words) < 3 or pattern.is_spaced) and second - first >= len(rows)
-    if not is_title and len({*words}) == len(words):
+    # A blank row sets off a sentence, a block of notes, or a pair such as Operator,Ann.
+    is_set_off = second - first >= len(rows) and (is_prose or len(words) < 3)
+    is_title = is_set_off or len(cells) < len(rows[-1][1])
+    if not is_title and len({*words}) == len(words):  # The names of groups repeat.
         other = f"the header, and not {_show(rows[0])}", f"skip={span(first, second - 1)}"
         subject = f"{_show(rows[-1])}, unless it is a sample to correct,"
         raise doubt(subject, ("units or a note", f"skip={second}"), other)

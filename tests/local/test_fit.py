@@ -80,7 +80,10 @@ def test_a_volume_map_beats_a_map_for_slices(rng):
 def test_channels_help_one_another(phantoms, rng):
     colour = phantoms[..., None] * [1.0, 0.9, 1.1]
     noisy = colour[30:] + rng.normal(size=colour[30:].shape)
-    joint = LocalMap(noise=1.0, **QUICK).fit(colour[:8]).predict(noisy)
+    model = LocalMap(noise=1.0, **QUICK).fit(colour[:8])
+    joint = model.predict(noisy)
+    with pytest.warns(rankmap.UnlikeInputWarning, match="times the noise"):
+        model.predict(noisy[..., [0, 0, 0]])
     grey = LocalMap(noise=1.0, **QUICK).fit(phantoms[:8]).predict(noisy[..., 0])
     assert rms(joint[..., 0], phantoms[30:]) < 0.85 * rms(grey, phantoms[30:])
 

@@ -45,6 +45,8 @@ class _Blocks(NamedTuple):
         detail = values = values.reshape(
             -1, *block, len(batch), prod(windows.shape[1 : len(within)])
         )
+        # The channels' mean shows noise that they share, as in a grey image stored as colour.
+        detail = detail.mean(axis=0, keepdims=True)
         for axis in long:
             detail = np.diff(detail, 4 if block[axis] >= 8 else 2, axis=axis + 1)
         ends = values.max(axis=within[1:]), -values.min(axis=within[1:])

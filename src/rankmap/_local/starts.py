@@ -15,13 +15,12 @@ from rankmap._local.estimates import (
     FirstEstimate,
     Interpolation,
     RegularisedInverse,
-    WholeSample,
     observe,
 )
 from rankmap._local.spectra import correlation, short_filter, transfer, with_sum
 
 if TYPE_CHECKING:
-    from rankmap.operators import Operator
+    from rankmap.operators import Convolution, Operator
 
 Start = TypeVar("Start", bound=FirstEstimate)
 Pairs: TypeAlias = Sequence[tuple[Array, Array]]
@@ -30,17 +29,12 @@ _FILTER_BANDS = 8
 
 
 def _mean_square(parts: Sequence[Array]) -> float:
-    return sum(float(squares(part).sum(dtype=float)) for part in parts) / sum(
-        part.size for part in parts
-    )
+    total = sum(float(squares(part).sum(dtype=float)) for part in parts)
+    return total / sum(part.size for part in parts)
 
 
 def error_of(start: FirstEstimate, pairs: Pairs) -> float:
     return _mean_square([start(observed) - clean for observed, clean in pairs])
-
-
-def _noise_variance(operator: Operator, pairs: Pairs) -> float:
-    return _mean_square([observed - observe(operator, clean) for observed, clean in pairs])
 
 
 def _best(starts: Iterable[Start], pairs: Pairs) -> Start:
@@ -58,14 +52,20 @@ def wiener_filter(pairs: Pairs) -> Deconvolution:
     return Deconvolution(unit, "reflect", with_sum(wiener, 1.0), unit)
 
 
+def deconvolution(blur: Convolution, pairs: Pairs) -> Deconvolution:
+    """Return the Wiener filter for a known blur, with the clean samples' spectrum."""
+    lags = correlation((clean, clean) for _, clean in pairs)
+    noise = _mean_square([observed - observe(blur, clean) for observed, clean in pairs])
+    shortest = min(pairs[0][1].shape[1:-1])
+    return _best(deconvolutions(blur.kernel, blur.mode, lags, noise, shortest), pairs)
+
+
 def back_projection(operator: Operator, pairs: Pairs) -> BackProjection:
     """Return the back-projection whose window on the ramp filter has the least error."""
     observed, clean = pairs[0]
     detectors = observed.shape[2]
     offsets = np.fft.fftfreq(2 * detectors, 1 / (2 * detectors)).round()
-    ramp = np.where(
-        offsets % 2, -1 / (np.pi * np.maximum(abs(offsets), 1)) ** 2, (offsets == 0) / 4
-    )
+    ramp = np.where(offsets % 2, -1 / (np.pi * abs(offsets).clip(1)) ** 2, (offsets == 0) / 4)
     places = np.linspace(0, 1, detectors + 1) ** 0.5 * (_FILTER_BANDS - 1)
     bands = np.fft.rfft(ramp).real * (1 - abs(places - np.arange(_FILTER_BANDS)[:, None])).clip(0)
     start = BackProjection(operator, clean.shape[1:], bands[0])
@@ -97,14 +97,7 @@ def fit_start(operator: Operator | None, factors: Shape, pairs: Pairs) -> FirstE
         if operator.has_shape:
             return regularised_inverse(operator, pairs)
         if isinstance(operator, Convolution):
-            lags, noise = (
-                correlation((clean, clean) for _, clean in pairs),
-                _noise_variance(operator, pairs),
-            )
-            shortest = min(pairs[0][1].shape[1:-1])
-            return _best(
-                deconvolutions(operator.kernel, operator.mode, lags, noise, shortest), pairs
-            )
+            return deconvolution(operator, pairs)
     starts = Interpolation(factors, centred=True), Interpolation(factors, centred=False)
     return _best(starts, pairs[:1])
 
@@ -113,5 +106,4 @@ def plain_baseline(start: FirstEstimate, pairs: Pairs) -> FirstEstimate:
     """Return what one would do without a local map."""
     if isinstance(start, Interpolation) and max(start.factors) == 1:
         return wiener_filter(pairs)
-    assert isinstance(start, Interpolation | Deconvolution | WholeSample)
     return start

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from math import ceil, prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -120,9 +120,8 @@ def _next_stage(
 ) -> Fitted:
     """Return a stage at half the resolution if that is allowed and gains, or else a full one."""
     lengths = np.max([batch.target.shape[1:-1] for batch in fitter.training], axis=0)
-    zoom = tuple(
-        1 + (1 < n <= length // 3) for n, length in zip(design.patch, lengths.tolist(), strict=True)
-    )
+    has_room = np.less_equal(design.patch, lengths // 3) & np.greater(design.patch, 1)
+    zoom = tuple((1 + has_room).tolist())
     if coarse and max(zoom) > 1:
         fitted = fitter.fit(design, turn, zoom)
         if decibels(error, fitted.error) >= LEAST_GAIN:
@@ -136,9 +135,8 @@ def _calibrated(cascade: Cascade, held_out: Sequence[Pair], by_brightness: bool)
         assert spread is not None
         return spread, estimate, pair[1]
 
-    return replace(
-        cascade, calibration=Calibration.fit(in_parallel(measured, held_out), by_brightness)
-    )
+    calibration = Calibration.fit(in_parallel(measured, held_out), by_brightness)
+    return replace(cascade, calibration=calibration)
 
 
 def train(
@@ -151,12 +149,8 @@ def train(
     cascade = replace(cascade, deviations=np.full((1, 1), errors[0] ** 0.5, np.float32))
     count = MOST_STAGES if settings.stages is None else settings.stages
     for turn in range(count):
-        held_out = [
-            Batch(estimate, side_inputs(cascade.start, seen, first, estimate), target)
-            for seen, first, estimate, target in zip(
-                observed, firsts, estimates, targets, strict=True
-            )
-        ]
+        others = map(partial(side_inputs, cascade.start), observed, firsts, estimates)
+        held_out = list(map(Batch, estimates, others, targets))
         with reporter.get()(f"Stage {turn + 1}", data.samples) as advance:
             fitter = StageFitter(
                 _training_batches(data, cascade, advance),
@@ -171,22 +165,17 @@ def train(
         variances = fitter.variances(fitted)
         del fitter
         # Noise on the targets hides a gain. It is most of the quietest expert's error.
-        floor = (
-            0.9 * variances.mean(axis=1).min() if data.noisy_targets and len(variances) > 1 else 0
-        )
-        gain = decibels(errors[-1] - float(floor), fitted.error - float(floor))
+        has_floor = data.noisy_targets and len(variances) > 1
+        floor = 0.9 * float(variances.mean(axis=1).min()) if has_floor else 0.0
+        gain = decibels(errors[-1] - floor, fitted.error - floor)
         if settings.stages is None and gain < LEAST_GAIN:
             break
-        cascade = replace(
-            cascade, stages=(*cascade.stages, fitted.stage), deviations=np.sqrt(variances)
-        )
+        stages = *cascade.stages, fitted.stage
+        cascade = replace(cascade, stages=stages, deviations=np.sqrt(variances))
         estimates = fitted.estimates
         errors.append(fitted.error)
         shrinkages.append(fitted.shrinkage)
         if settings.stages is None and turn == 0 and len(variances) == 1:
             break  # The data supports no more than a single linear map.
-    return Trained(
-        _calibrated(cascade, data.held_out, (design or settings.designs[0]).by_brightness),
-        errors,
-        shrinkages,
-    )
+    by_brightness = (design or settings.designs[0]).by_brightness
+    return Trained(_calibrated(cascade, data.held_out, by_brightness), errors, shrinkages)

@@ -50,13 +50,7 @@ class Pieces:
     ) -> Pieces:
         factors, per_place = problem.factors, prod(problem.factors) * max(problem.channels, 1)
         shapes = _shared_lengths(problem, observed, targets)
-        kernel = getattr(problem.operator, "kernel", np.ones(1))
-        least_side = (
-            None
-            if problem.is_fixed
-            else max(_LEAST_SIDE, min(16 * (max(kernel.shape) - 1), 100 + 4 * max(kernel.shape)))
-        )
-        training, held_out = choose_pieces(shapes, per_place, least_side, rng)
+        training, held_out = choose_pieces(shapes, per_place, _least_side(problem), rng)
         pieces = sorted({*training, *held_out})
         needed = _BYTES_PER_VALUE * per_place * sum(prod(piece.lengths) for piece in pieces)
         require_memory(needed, "fitting a local map", "Use fewer or smaller samples.")
@@ -86,18 +80,15 @@ class Pieces:
         if observed is not None:
             raise ValueError("one pair leaves none to hold out. Give at least two.")
         # A lone sample that cannot be cut is judged by its mirror image.
-        return cls(
-            problem,
-            found,
-            [Given(None, np.flip(found[0].target, tuple(range(1, problem.axes + 1))))],
-        )
+        mirrored = np.flip(found[0].target, tuple(range(1, problem.axes + 1)))
+        return cls(problem, found, [Given(None, mirrored)])
 
     @property
     def values(self) -> int:
         return sum(batch.target.size for batch in self.training)
 
     def peak(self) -> float:
-        """Return the peak of a PSNR: the largest value of the bits in use, or else the range."""
+        """Return the peak of a PSNR: the largest value of 8 or 16 bits, or else the range."""
         targets = [batch.target for batch in (*self.training, *self.held_out)]
         low, high = min(float(t.min()) for t in targets), max(float(t.max()) for t in targets)
         if all(target.dtype.kind == "u" and target.itemsize <= 2 for target in targets):
@@ -127,9 +118,9 @@ class Pieces:
         return _matched_units(pairs, outputs, problem.factors), outputs
 
     def _observed(self, batch: Given, rng: np.random.Generator) -> Array:
-        return (
-            self.problem.simulate(batch.target, rng) if batch.observed is None else batch.observed
-        )
+        if batch.observed is None:
+            return self.problem.simulate(batch.target, rng)
+        return batch.observed
 
     def training_set(self, inputs: Units, outputs: Units, rng: np.random.Generator) -> TrainingSet:
         problem, is_simulated = self.problem, self.problem.noise is not None
@@ -147,16 +138,23 @@ class Pieces:
 
         def repeated(batches: list[Given], enough: int) -> list[Given]:
             values = sum(batch.target.size for batch in batches)
-            times = min(max(enough // values, 1), MOST_REPEATS) if is_simulated else 1
-            return batches * times
+            return batches * (min(max(enough // values, 1), MOST_REPEATS) if is_simulated else 1)
 
         def draws() -> Sequence[Callable[[], Pair]]:
-            return list(map(partial(partial, varied), training, rng.spawn(len(training))))
+            return [partial(varied, batch, rng.spawn(1)[0]) for batch in training]
 
         training = repeated(self.training, ENOUGH_VALUES)
         held_out = [pair(batch, rng) for batch in repeated(self.held_out, HELD_OUT_VALUES // 4)]
         samples = sum(len(batch.target) for batch in training)
         return TrainingSet(draws, samples, self.values, held_out, not is_simulated)
+
+
+def _least_side(problem: LocalProblem) -> int | None:
+    """Return the side of a piece that is not all border, or None if samples must stay whole."""
+    if problem.is_fixed:
+        return None
+    taps = max(np.shape(getattr(problem.operator, "kernel", [1])))
+    return max(_LEAST_SIDE, min(16 * (taps - 1), 100 + 4 * taps))
 
 
 def _shared_lengths(
@@ -187,11 +185,12 @@ def _turned(batch: Array, rng: np.random.Generator) -> Array:
 def _shifted(batch: Given, factors: Shape, rng: np.random.Generator) -> Given:
     """Return a batch less a random margin, so that grids and operators meet it in other places."""
     lengths = np.array(batch.target.shape[1:-1])
-    cuts = rng.integers(2, size=len(factors)) * (lengths >= 8 * np.array(factors))
+    has_room = lengths >= 8 * np.array(factors)
     if batch.observed is not None:
+        cuts = rng.integers(2, size=len(factors)) * has_room
         seen = batch.observed[:, *(slice(cut, None) for cut in cuts)]
         return Given(seen, batch.target[:, *(slice(cut, None) for cut in cuts * factors)])
-    starts = rng.integers(2 * np.array(factors)) * (lengths >= 8 * np.array(factors))
+    starts = rng.integers(2 * np.array(factors)) * has_room
     stops = lengths - (lengths - starts) % factors
     return Given(None, batch.target[:, *map(slice, starts, stops)])
 

@@ -139,7 +139,7 @@ def test_bars_cover_95_percent_in_flat_parts_and_at_edges(denoiser):
     fresh = rankmap.tomography.random_phantoms(40, (48, 48), seed=2, disk=False)
     noisy, clean = denoiser.simulate(fresh, seed=0)
     restored, bars = denoiser.predict(noisy, return_std=True)
-    slopes = ndimage.gaussian_gradient_magnitude(clean, (0, 1, 1))
+    slopes = ndimage.gaussian_gradient_magnitude(clean, 1, axes=(1, 2))
     flat, steep = slopes <= np.quantile(slopes, 0.3), slopes >= np.quantile(slopes, 0.7)
     for where in flat, steep:
         assert 0.92 < (abs(restored - clean) < 1.96 * bars)[where].mean() < 0.98

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +49,10 @@ class Calibration(NamedTuple):
             brightness = np.array(knots).T
             spreads = cls(brightness)(spreads, estimates)
 
-        spatial = [0, *[1] * (held_out[0][2].ndim - 2), 0]
-        slopes = np.concatenate(
-            [gaussian_gradient_magnitude(t, spatial) for *_, t in held_out], None
+        slope = partial(
+            gaussian_gradient_magnitude, sigma=1, axes=range(1, held_out[0][2].ndim - 1)
         )
+        slopes = np.concatenate([slope(target) for *_, target in held_out], None)
         is_flat, ratios = slopes <= np.quantile(slopes, 0.25), misses / np.maximum(spreads, 1e-20)
         knots = []
         for index, group in enumerate(groups := _groups(spreads)):
@@ -60,7 +61,7 @@ class Calibration(NamedTuple):
             # truly flat, so they go between too narrow for one and too wide for the other.
             if index < _NARROW_GROUPS < len(groups) and len(flat):
                 factor = min(
-                    factor, max(_factor(ratios[flat], 0.965), _factor(ratios[group], 0.925))
+                    factor, max(_factor(ratios[flat], 0.95), _factor(ratios[group], 0.915))
                 )
             knots.append((np.median(spreads[group]), factor))
         return cls(brightness, np.array(knots).T)

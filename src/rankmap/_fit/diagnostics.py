@@ -25,11 +25,15 @@ from rankmap._maps.ranks import at_rank, tail_sums
 _EXACT_LEVERAGE = 256
 """With more axes than this, the leverage keeps the leading ones and averages over the others."""
 _COVERAGE = 0.975
+_LITTLE_FREEDOM = 6.0
 
 
 def _student_factor(freedom: float) -> float:
     """Return how much a variance must grow for 95% bars, if it rests on this much freedom."""
-    quantile = scipy.special.stdtrit(min(max(freedom, 1.0), 1e15), _COVERAGE)
+    # Real errors have heavier tails than a Gaussian, so their variance is known half as well.
+    # With very little freedom, Student's own tails already allow for that.
+    freedom = max(freedom / 2, min(freedom, _LITTLE_FREEDOM), 1.0)
+    quantile = scipy.special.stdtrit(min(freedom, 1e15), _COVERAGE)
     return float(quantile / scipy.special.ndtri(_COVERAGE)) ** 2
 
 

@@ -6,7 +6,9 @@ import dask.array
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from reference import assert_close, conditioned, normal
+from scipy.ndimage import gaussian_filter, zoom
 from sklearn.datasets import load_wine
 
 import rankmap
@@ -274,3 +276,47 @@ def test_lost_frequencies_of_a_real_signal(rng, tmp_path):
     assert_close(restored, refit.predict(observed[:, works]))
     assert_close(bars, refit.predict(observed[:, works], return_std=True)[1])
     assert np.array_equal(model.impute(holed, return_std=True)[1] > 0, np.isnan(holed))
+
+
+def test_impute_keeps_the_types_of_categories_and_counts_their_cells_once(rng):
+    levels = pd.CategoricalDtype(pd.array([9, 3, 5], "Int64"), ordered=True)
+    table = pd.DataFrame(normal(rng, 60, 2), columns=["a", "b"], index=rng.permutation(60))
+    table["grade"] = pd.Series(rng.choice([3, 5, 9], 60), table.index).astype(levels)
+    table["sex"] = pd.Categorical(rng.choice(["f", "m"], 60))
+    holes = table.mask(rng.random(table.shape) < 0.15)
+    model = rankmap.Autoencoder(missing="fill").fit(holes)
+    assert model.map_.summary()["filled"] == holes.isna().sum().sum()
+    for given in (holes, holes.astype({"sex": object}), holes.astype({"sex": "string"})):
+        filled = model.impute(given)
+        assert filled.dtypes.equals(given.dtypes)
+        assert filled.notna().all(axis=None)
+        assert filled.where(given.notna()).equals(given)
+
+
+@pytest.mark.parametrize("lazy", [False, True])
+def test_impute_returns_a_field_as_it_was_given(lazy, rng):
+    values = gappy(rng, factors(rng, 50, 20)).reshape(50, 4, 5)
+    field = xr.DataArray(values, {"time": range(50), "y": range(4), "x": range(5)}, name="sst")
+    model = rankmap.Autoencoder(missing="fill").fit(field[:, :3])
+    given = field.sortby("y", ascending=False).expand_dims("depth").transpose("x", "depth", ...)
+    given = given.chunk(time=20) if lazy else given
+    filled, bars = model.impute(given.to_dataset(), return_std=True)
+    wanted = model.impute(values[:, :3], return_std=True)
+    for found, inside, outside in zip(
+        (filled, bars), wanted, (values, values * np.nan), strict=True
+    ):
+        assert found.sst.dims == given.dims
+        assert found.sst.y.equals(given.y)
+        whole = found.sst.squeeze("depth").sortby("y").transpose(*field.dims)
+        np.testing.assert_allclose(whole, np.hstack([inside, outside[:, 3:]]), atol=1e-12)
+
+
+@pytest.mark.parametrize(("share", "cloud"), [(0.6, 0), (0.16, 4)])
+def test_bars_cover_in_the_wide_training_samples_themselves(share, cloud, xrays, rng, tmp_path):
+    clean = zoom(xrays[0][:50].astype(float), (1, 1.2, 1.2), order=1)
+    cover = gaussian_filter(rng.normal(size=clean.shape), (0, cloud, cloud))
+    gaps = cover > np.quantile(cover, 1 - share)
+    X = np.where(gaps, np.nan, clean)
+    estimator("autoencoder").fit(X).save(tmp_path / "model")
+    filled, bars = rankmap.load(tmp_path / "model").impute(X, return_std=True)
+    assert 0.88 < np.mean(np.abs(filled - clean)[gaps] < 1.96 * bars[gaps]) < 0.99

@@ -101,3 +101,11 @@ def test_a_gap_at_sea_is_named(sample, rng):
     X[:, 4, 5] = np.nan
     with pytest.raises(ValueError, match="only one has NaN throughout"):
         model.partial_fit(X)
+
+
+@pytest.mark.parametrize("count", [20, 90])
+def test_infinity_on_land_is_named(count, rng):
+    X = ocean(rng, count)
+    X[7, 0, 1] = np.inf
+    with pytest.raises(ValueError, match=r"infinity at sample 7, entry \(0, 1\)"):
+        rankmap.Autoencoder().fit(X)

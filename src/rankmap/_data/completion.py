@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Sequence
 from functools import partial
 from typing import Any
@@ -37,6 +38,32 @@ def completed(values: AnyArray, samples: Samples) -> Any:
     return dask.dataframe.from_delayed(parts, divisions=like.divisions, verify_meta=False)
 
 
+def in_layout_of(
+    given: Any, filled: Any, space: Space, observed: Space | None, rest: Any = None
+) -> Any:
+    """Return a field that was matched to ``space`` as it was ``given``: in order and extent.
+
+    What lay outside the space's grid stays as it was, or becomes ``rest``.
+    """
+    if not fields.is_field(given):
+        return filled
+    if hasattr(given, "data_vars"):
+        ((name, field),) = given.data_vars.items()
+        return given.assign({name: in_layout_of(field, filled, space, observed, rest)})
+    field, values = fields.samples_first(given, space, observed, "X"), filled.data
+    if (alignment := fields.alignment(field, space, observed, "X")) is not None:
+        size = math.prod(field.shape[1:])
+        used = alignment(np.arange(size).reshape(1, *field.shape[1:])).ravel()
+        places = np.full(size, -1)
+        places[used] = np.arange(len(used))
+        values = values.reshape(len(values), -1)[:, places].reshape(field.shape)
+        if len(used) < size:
+            is_used = (places >= 0).reshape(field.shape[1:])
+            values = np.where(is_used, values, field.data if rest is None else rest)
+    order = [field.dims.index(dim) for dim in given.dims if dim in field.dims]
+    return given.copy(deep=False, data=values.transpose(order).reshape(given.shape))
+
+
 def _filled(like: Any, rows: Array, space: Space) -> Any:
     import narwhals.stable.v2 as nw
 
@@ -60,7 +87,7 @@ def _filled(like: Any, rows: Array, space: Space) -> Any:
         return frames.native(frame.with_columns(*changed.values()), like)
     frame = frame.copy(deep=False)
     for place, series in changed.items():
-        frame.isetitem(place, series.to_native().array)
+        frame.isetitem(place, series.to_native().set_axis(frame.index))
     return type(like).from_pandas(frame) if frames.is_arrow(like) else frame
 
 
@@ -79,11 +106,12 @@ def _with_levels(old: Any, levels: Sequence[str], scores: Array) -> Any:
     ]
     cells = [spelled[best] for best in scores.argmax(axis=1)]
     new = nw.new_series(old.name, cells, backend=old.implementation)
+    if old.implementation.is_pandas() and (present or old.dtype in (nw.Categorical, nw.Enum)):
+        own = old.to_native()
+        if own.dtype == "category" and (added := sorted({*cells} - {*own.cat.categories})):
+            own = own.cat.add_categories(added)
+        return nw.from_native(new.to_native().astype(own.dtype), series_only=True)
     if old.dtype not in (nw.Categorical, nw.Enum):
         return new
-    if old.implementation.is_pandas():  # Keep the order of its levels, and add those it lacks.
-        known = old.to_native().astype("category").cat
-        widened = known.add_categories([*{*cells} - {*known.categories}]).dtype
-        return nw.from_native(new.to_native().astype(widened), series_only=True)
     is_declared = old.dtype == nw.Enum and set(cells) <= set(old.dtype.categories)
     return new.cast(old.dtype if is_declared else nw.Categorical)

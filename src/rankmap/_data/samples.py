@@ -96,6 +96,11 @@ class Samples:
     def space(self) -> Space:
         return Space(self.shape, self.names, self.categories, self.grid, self.left_out)
 
+    @property
+    def present(self) -> Array:
+        """A mask of the entries that are not left out."""
+        return ~self.left_out.mask if self.left_out else np.ones(self.size, bool)
+
     def expect(self, shape: Shape, owner: str) -> Samples:
         """Return these samples, or refuse them if they are not of ``shape``, flat or not."""
         if same_space(self.shape, shape):
@@ -279,6 +284,15 @@ class Block:
 
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
+
+    def without_left_out(self, batch: Batch) -> Block:
+        """Return the block less the columns that its ``batch`` leaves out."""
+        parts = list(self.parts)
+        for index, (part, side) in enumerate(zip(self.parts, batch.sides, strict=True)):
+            if side.left_out:
+                columns = arrays.beside(np.flatnonzero(side.present), part)
+                parts[index] = arrays.namespace(part).take(part, columns, axis=1)
+        return Block(parts, self.weights, self.span)
 
     def on_host(self, rows: slice = slice(None)) -> list[Array]:
         """Return some of the rows, or all, as NumPy arrays or sparse ones."""

@@ -94,7 +94,9 @@ def shrunk(evidence: Evidence, grid: Shape | None, earlier: int | None = None) -
         return _cross_validated(values, vectors, filled, evidence.worth, evidence.shares[used])
 
     best = plain = trial(*lapack.eigh(correlation))
-    step = plain.best_step
+    # Filled values follow the known ones, so cross-validation alone drifts to no ridge at all.
+    unseen = np.mean(np.abs(evidence.lost.diagonal()[used]) / scales[used] ** 2)
+    step = max(plain.best_step, int(_RIDGES[:-1].searchsorted(unseen * len(used) / evidence.worth)))
     if grid and size >= _LEAST_SMOOTH and evidence.worth < _PLENTY * size:
         rows = adjoint(plain.vectors * np.sqrt(plain.values)) * scales[used]
         whitening = lapack.whitening(_smooth_prior(rows, used, grid) * units)
@@ -202,7 +204,9 @@ def factored(mean: Array, rows: Array, count: float, noise: Array | float = 0.0)
             residual[varies] = outside / (1 - (rank + 1) / count) ** 2
             factors *= np.sqrt(1 - power[rank:].mean() / power[:rank])[:, None]
         residual = np.clip(residual, _FLOOR, 1.0)
-    return LowRank(mean, scales, factors, residual)
+    return LowRank(
+        mean, scales, factors, residual, None if math.isinf(count) else np.array([count], float)
+    )
 
 
 def _steadied(shares: Array, variances: Array, freedom: int) -> Array:

@@ -57,12 +57,10 @@ def _expected(
     standard, size = model.standardised(rows, gaps), len(model.mean)
     pull, lost = -standard @ model.precision, np.zeros(size * size, standard.dtype)
     for group in groups:
-        pairs, cells = group.pairs(size), group.cells
-        inverses = np.linalg.inv(model.precision.take(pairs))
-        standard[cells] = pull[cells] @ inverses
-        errors = model.error_covariances(pairs, group.columns, inverses)
+        inverses, errors = model.conditioned(group)
+        standard[group.cells] = pull[group.cells] @ inverses
         errors *= weights[group.rows].sum(axis=1)[:, None, None]
-        np.add.at(lost, pairs.ravel(), errors.ravel())
+        np.add.at(lost, group.pairs(size).ravel(), errors.ravel())
     total = weights @ standard
     standard *= np.sqrt(weights)[:, None]
     sums = weights @ ~gaps, total, adjoint(standard) @ standard, lost.reshape(size, size)
@@ -79,12 +77,16 @@ def _expected_of_range(model: Dense, batch: Batch, rows: range, advance: Advance
 
 
 def _rounds(
-    expect: Callable[[Dense], Evidence], evidence: Evidence, grid: Shape | None, variances: Array
+    expect: Callable[[Dense], Evidence],
+    evidence: Evidence,
+    grid: Shape | None,
+    variances: Array,
+    most: int = _MOST_ROUNDS,
 ) -> tuple[Dense, Evidence]:
     """Return the last model that filled the samples, and their moments under it."""
     fit: Shrunk | None = None
     moved = math.inf
-    for number in range(_MOST_ROUNDS):
+    for number in range(most):
         # A subset may not show that an entry varies.
         unseen = np.abs(evidence.covariance.diagonal()) < 1e-12 * variances
         evidence = evidence._replace(lost=evidence.lost + np.diag(unseen * variances))
@@ -119,6 +121,7 @@ def in_memory(
     variances: Array,
     grid: Shape | None = None,
     adjust: Callable[[Evidence], Evidence] = lambda evidence: evidence,
+    rounds: int = _MOST_ROUNDS,
 ) -> tuple[Dense, Evidence]:
     """Run the rounds on ``rows``, from independent entries with this mean and these variances."""
     size, gaps = len(mean), np.isnan(rows)
@@ -130,7 +133,7 @@ def in_memory(
 
     sums = _expected(independent, rows, weights, gaps, [])  # The mean fills every gap.
     start = sums._replace(lost=np.diag(np.abs(sums.weight - sums.known))).evidence(independent)
-    return _rounds(expect, adjust(start), grid, variances)
+    return _rounds(expect, adjust(start), grid, variances, rounds)
 
 
 def in_blocks(

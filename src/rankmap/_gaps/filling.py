@@ -89,11 +89,12 @@ class Filler:
     ) -> AnyArray:
         rows = arrays.to_numpy(given if self.left_out is None else self.left_out.cleared(given))
         gaps, variances = np.isnan(rows), np.zeros((len(rows), size))
-        if gaps.any() and linear is None:
-            variances = self._of_rows.variances(gaps) * self._of_rows.surprise(rows, gaps)
-        elif gaps.any() and linear is not None:
-            through = self._of_rows.variances_through(gaps, linear, size)
-            variances = through * self._of_rows.surprise(rows, gaps)
+        if gaps.any():
+            model = self._of_rows
+            variances = (
+                model.variances_through(gaps, linear, size) if linear else model.variances(gaps)
+            )
+            variances *= model.surprise(rows, gaps)
         return arrays.beside(variances if linear else marked(variances, self.left_out), given)
 
     def _map(self, function: Any, samples: Samples, shape: arrays.Shape, dtype: Any) -> AnyArray:
@@ -146,5 +147,5 @@ def tensor_shapes(sizes: Sequence[int]) -> dict[str, tuple[int | None, ...]]:
             f"{prefix}.{name}": (size,) for name in ("mean", "scales", "inflation", "residual")
         }
         shapes |= {f"{prefix}.{name}": (size, size) for name in ("precision", "sandwich")}
-        shapes[f"{prefix}.factors"] = (None, size)
+        shapes |= {f"{prefix}.factors": (None, size), f"{prefix}.count": (1,)}
     return shapes

@@ -20,10 +20,30 @@ from rankmap._gaps.patterns import Group, grouped
 from rankmap._maps.inversion import inverse_scales
 
 _PROBES = 128
+_MOST_LEVERAGE, _MOST_DILUTION = 0.9, 3.0
 
 
 def adjoints(matrices: Array) -> Array:
     return (matrices.conj() if matrices.dtype.kind == "c" else matrices).mT
+
+
+def _inverses(matrices: Array) -> Array:
+    """Invert positive definite matrices. By way of Cholesky, large ones take half the time."""
+    if matrices.shape[-1] < 16:
+        return np.linalg.inv(matrices)
+    whitening = _inverse_triangles(np.linalg.cholesky(matrices))
+    return adjoints(whitening) @ whitening
+
+
+def _inverse_triangles(lower: Array) -> Array:
+    """Invert lower triangles by halves, since NumPy has no batched triangular solve."""
+    if (half := lower.shape[-1] // 2) <= 4:
+        return np.linalg.inv(lower)
+    result = np.zeros_like(lower)
+    top = result[:, :half, :half] = _inverse_triangles(lower[:, :half, :half])
+    bottom = result[:, half:, half:] = _inverse_triangles(lower[:, half:, half:])
+    result[:, half:, :half] = -bottom @ (lower[:, half:, :half] @ top)
+    return result
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,29 +131,25 @@ class Dense(Gaussian):
         units = units if self.inflation is None else units * np.sqrt(self.inflation)
         return (rows - self.mean) * inverse_scales(self.scales) @ self.precision * units
 
-    def error_covariances(self, pairs: Array, columns: Array, inverses: Array) -> Array:
-        """Return the standardised errors' covariance for each pattern, given its ``P_mm⁻¹``."""
-        errors = inverses
+    def conditioned(self, group: Group) -> tuple[Array, Array]:
+        """Return each pattern's ``P_mm⁻¹``, and the covariance of its standardised errors."""
+        pairs = group.pairs(len(self.mean))
+        errors = inverses = _inverses(self.precision.take(pairs))
         if self.sandwich is not None:
             errors = inverses @ self.sandwich.take(pairs) @ inverses
         if self.inflation is None:
-            return errors
+            return inverses, errors
         # No error grows past the entry's own spread, which the mean alone would leave.
         room = 1 / np.maximum(errors.diagonal(0, 1, 2).real, 1e-30)
-        widening = np.sqrt(np.maximum(np.minimum(self.inflation[columns], room), 1))
-        return errors * widening[:, :, None] * widening[:, None, :]
-
-    def _errors(self, group: Group) -> Array:
-        pairs = group.pairs(len(self.mean))
-        return self.error_covariances(
-            pairs, group.columns, np.linalg.inv(self.precision.take(pairs))
-        )
+        widening = np.sqrt(np.maximum(np.minimum(self.inflation[group.columns], room), 1))
+        return inverses, errors * widening[:, :, None] * widening[:, None, :]
 
     def error_variances(self, group: Group) -> Array:
-        return np.abs(self._errors(group).diagonal(0, 1, 2)) * self.scales[group.columns] ** 2
+        _, errors = self.conditioned(group)
+        return np.abs(errors.diagonal(0, 1, 2)) * self.scales[group.columns] ** 2
 
     def error_roots(self, group: Group) -> Array:
-        errors = self._errors(group)
+        _, errors = self.conditioned(group)
         try:
             roots = np.linalg.cholesky(errors)
         except np.linalg.LinAlgError:  # Few samples leave the sandwich singular.
@@ -148,6 +164,8 @@ class LowRank(Gaussian):
 
     factors: Array
     residual: Array
+    count: Array | None = None
+    """One number: how many independent samples made the factors, if samples did."""
 
     @cached_property
     def _whitened(self) -> Array:
@@ -189,7 +207,7 @@ class LowRank(Gaussian):
     def error_roots(self, group: Group) -> Array:
         columns, count = group.columns, group.columns.shape[1]
         spread = np.sqrt(self.residual[columns]) * self.scales[columns]
-        whitening = np.linalg.inv(np.linalg.cholesky(self._precisions(columns)))
+        whitening = _inverse_triangles(np.linalg.cholesky(self._precisions(columns)))
         shared = whitening @ adjoints(self._whitened[columns] * spread[:, :, None])
         # Beyond _PROBES gaps, their own errors share rows, with random signs. That keeps each
         # variance exact, and the covariances right on average.
@@ -202,13 +220,35 @@ class LowRank(Gaussian):
         # What the factors leave is seldom independent from entry to entry, or of one size in all
         # samples. So hide known values under the row's own gaps, moved along, and see how it does.
         size = len(self.mean)
-        hidden = np.roll(gaps, size // 2 + math.isqrt(size) // 3, axis=1)
-        hidden[:, :: max(size // _PROBES, 2)] = True
-        hidden &= ~gaps & gaps.any(axis=1, keepdims=True)
-        both, weights = gaps | hidden, hidden * inverse_scales(self.scales) ** 2
-        errors = squares(np.where(hidden, self.filled(rows, both) - rows, 0))
+        trust = np.roll(gaps, size // 2 + math.isqrt(size) // 3, axis=1).astype(float)
+        trust[:, :: max(size // _PROBES, 2)] += 1 / 8  # These decide only where gaps are few.
+        trust *= ~gaps & gaps.any(axis=1, keepdims=True)
+        both, weights = gaps | (trust > 0), trust * inverse_scales(self.scales) ** 2
+        errors = squares(np.where(trust > 0, self.filled(rows, both) - rows, 0))
         measured, expected = ((each * weights).sum(1) for each in (errors, self.variances(both)))
-        return np.maximum(measured * inverse_scales(expected), 1)[:, None]
+        ratio = measured * inverse_scales(expected)
+        return np.maximum(self._as_if_new(ratio, rows, gaps), 1)[:, None]
+
+    def _as_if_new(self, ratio: Array, rows: Array, gaps: Array) -> Array:
+        """Correct that ratio for rows that helped to make the factors.
+
+        With leverage h, such a row shows only (1 - h)² of its squared error. That small residual
+        also tells it from a new row, since the model keeps no record of its samples.
+        """
+        if self.count is None:
+            return ratio
+        standard, known = self.standardised(rows, gaps), ~gaps & (self.scales > 0)
+        weights = self.weights(standard, gaps)
+        shown = (squares(standard - weights @ self.factors) * known).sum(axis=1)
+        shown *= inverse_scales(known @ self.residual)
+        leverage = np.minimum(squares(weights).sum(axis=1) / self.count, _MOST_LEVERAGE)
+        corrected = ratio / np.clip(shown, (1 - _MOST_LEVERAGE) ** 2, (1 - leverage) ** 2)
+        # Nor can it show the errors of the factors, which rest on the known share of the samples.
+        least = np.count_nonzero(self.scales) * inverse_scales(known.sum(axis=1, dtype=float))
+        is_training = shown < 1 - len(self.factors) / self.count
+        return np.where(
+            is_training, np.maximum(corrected, np.minimum(least, _MOST_DILUTION)), ratio
+        )
 
 
 class RealParts(NamedTuple):

@@ -37,8 +37,10 @@ def _may_be_masked(samples: Samples) -> bool:
 def _cleared(mask: Array, first: Samples, rows: AnyArray) -> AnyArray:
     xp, beside = arrays.namespace(rows), arrays.beside(mask, rows)
     is_known = arrays.to_numpy(beside & ~xp.all(xp.isnan(rows), axis=0))
-    if is_known.any():  # So the first sample has a gap there.
-        first.refuse_nonfinite(np.where(is_known, np.nan, 0.0)[None], 0)
+    if is_known.any():
+        if xp.any(is_infinite := xp.isinf(rows)):  # Spoil the sums: their check names the sample.
+            return xp.where(is_infinite, rows, xp.full_like(rows, np.nan))
+        first.refuse_nonfinite(np.where(is_known, np.nan, 0.0)[None], 0)  # It has a gap there.
     return xp.where(beside, xp.zeros_like(rows[:1, :1]), rows)
 
 

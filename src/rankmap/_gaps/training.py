@@ -44,7 +44,8 @@ def complete(batch: Batch) -> Completion:
     census = _census(batch, stride)
     absent, weights = census.known == 0, np.concatenate(census.weights)
     given, batch = batch, _leaving_out(batch, absent, weights)
-    cells, shares = int(census.cells[~absent].sum()), census.known[~absent] / weights.sum()
+    cells = int(census.cells[~absent & _one_entry_per_cell(batch)].sum())
+    shares = census.known[~absent] / weights.sum()
     if shares.min() > 1 - 1e-12:
         return Completion(batch, cells)  # Any gaps are in samples that do not count.
 
@@ -110,6 +111,12 @@ def _fill_scarce(rows: Array, weights: Array, batch: Batch, census: Census) -> E
 
 def _columns(batch: Batch) -> list[slice]:
     return [np.s_[: batch.inputs], np.s_[batch.inputs :]][: len(batch.sides)]
+
+
+def _one_entry_per_cell(batch: Batch) -> Array:
+    """Return a mask with one entry for each of the user's columns. A category has several."""
+    owners = [np.array(side.space.entry_columns or range(side.size)) for side in batch.sides]
+    return np.concatenate([np.r_[True, each[1:] != each[:-1]] for each in owners])
 
 
 def _leaving_out(batch: Batch, absent: Array, weights: Array) -> Batch:

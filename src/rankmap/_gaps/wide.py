@@ -20,6 +20,8 @@ from rankmap._gaps.gaussian import Dense
 _TOGETHER = 320
 """The most samples that fill one another. The cost of each grows with the square of this."""
 _ENTRIES_PER_SAMPLE = 16
+_ROUNDS = 20
+"""Only where most values are missing do more rounds help, and then by about 2%."""
 _LONGEST_RUN, _LEAST_WORTH = 8, 1.5
 """A run of gaps counts as one entry, up to this length, and down to so many for each sample."""
 _FREE_MEAN = 10.0
@@ -58,7 +60,8 @@ def _model_of_entries(entries: Array, run: float) -> Dense:
     start = np.zeros(size, entries.dtype), np.ones(size)
     # Neighbours say much the same. That matters where they go missing together, as under a cloud.
     worth = min(max(count / run, _LEAST_WORTH * size), count)
-    return em.in_memory(entries, np.ones(count), *start, adjust=partial(_adjusted, worth))[0]
+    adjust = partial(_adjusted, worth)
+    return em.in_memory(entries, np.ones(count), *start, adjust=adjust, rounds=_ROUNDS)[0]
 
 
 def _adjusted(worth: float, evidence: Evidence) -> Evidence:

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray
-from rankmap._data.completion import completed
+from rankmap._data.completion import completed, in_layout_of
 from rankmap._data.labelled import labelled
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
@@ -45,11 +45,14 @@ class FillingMap(LowRankMap):
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
         samples, filler = self._samples(X, self._metadata.inputs), self._filling.inputs
-        filled = completed(filler.imputed(samples), samples)
+        as_given = partial(
+            in_layout_of, X, space=self._metadata.inputs, observed=self._metadata.samples
+        )
+        filled = as_given(completed(filler.imputed(samples), samples))
         if not return_std:
             return filled
         bars = filler.variances(samples, samples.shape) ** 0.5
-        return filled, labelled(bars, samples, samples.space)
+        return filled, as_given(labelled(bars, samples, samples.space), rest=np.nan)
 
 
 def _without_gaps(rows: AnyArray) -> AnyArray:

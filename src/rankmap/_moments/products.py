@@ -15,7 +15,7 @@ from rankmap._data.samples import Batch, Block
 from rankmap._data.threads import Advance, ignore
 from rankmap._moments import integers
 from rankmap._moments.kept import KeptRows
-from rankmap._moments.scatter import Gram
+from rankmap._moments.scatter import Gram, picked, rearranged
 from rankmap._moments.statistics import Statistics
 
 # Bytes centred on zero are at most 2⁷, so sums of 2¹⁰ products are integers of at most 2²⁴,
@@ -84,6 +84,11 @@ def as_gram(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) 
         statistics, is_accurate = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, None)
     if not is_accurate:
         statistics, _ = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, statistics.mean)
+    if len(statistics.mean) < batch.width:  # Entries that are left out took no part in the sums.
+        present = np.concatenate([side.present for side in batch.sides])
+        places = np.where(present, np.cumsum(present) - 1, -1)
+        scatter = rearranged(statistics.scatter, places, batch.inputs)
+        statistics = replace(statistics, mean=picked(statistics.mean, places), scatter=scatter)
     return replace(statistics, kept=kept)
 
 
@@ -99,7 +104,8 @@ def _attempt(
     count, samples, buffer = 0.0, 0, None
     sums: list[AnyArray] = []
     with np.errstate(all="ignore"):
-        for block in batch.blocks(rows, height, sparse=is_sparse):
+        for whole in batch.blocks(rows, height, sparse=is_sparse):
+            block = whole.without_left_out(batch)
             shift = _shift(batch, block, arithmetic) if shift is None else shift
             if is_sparse:
                 terms = _sparse_products(block, shift)
@@ -109,7 +115,7 @@ def _attempt(
                 terms = _products(np.ones(len(block), shift.dtype), *block.parts)
             else:
                 if buffer is None:
-                    shape = min(height, len(rows)), batch.width
+                    shape = min(height, len(rows)), len(shift)
                     buffer = np.empty(shape, shift.dtype, _order(block.parts[0]))
                 terms = _shifted_products(block, shift, buffer[: len(block)])
             if not sums:
@@ -119,7 +125,7 @@ def _attempt(
                     total += term
             count += len(block) if block.weights is None else float(block.weights.sum())
             samples += len(block)
-            kept = None if kept is None else kept.with_block(block)
+            kept = None if kept is None else kept.with_block(whole)
             advance(len(block.span))
         if shift is None or not count:
             return Statistics.empty(batch, kept), True

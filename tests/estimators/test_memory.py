@@ -1,6 +1,7 @@
 """Memory follows the smaller side of the data, and what cannot fit is refused at once."""
 
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import h5py
@@ -13,6 +14,8 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 import rankmap
+from rankmap._data import memory
+from rankmap._moments import gather
 
 
 def large(kind, rng, count, width):
@@ -182,3 +185,23 @@ def test_progress_is_shown_only_on_request(images, capsys, monkeypatch):
     out, err = capsys.readouterr()
     assert not out
     assert "20,000 of 20,000 samples" in err
+
+
+@every_kind
+@pytest.mark.parametrize(("count", "width"), [(2000, 150), (170, 150), (140, 150), (30, 3000)])
+@pytest.mark.parametrize("rank", [None, 5])
+@pytest.mark.parametrize("automatic", [True, False])
+def test_a_fit_that_could_not_be_saved_is_refused_before_it_begins(
+    kind, count, width, rank, automatic, rng, tmp_path, monkeypatch
+):
+    problem = large(kind, rng, count, width)
+    # The prior checks for its own modes, once it knows how many they are.
+    settings = {"rank": rank, "shrinkage": 0}
+    fit = partial(problem.fit if automatic else problem.fit_plainly, **settings)
+    used = peak_bytes(lambda: fit().save(tmp_path / "model.safetensors"))
+    free = SimpleNamespace(available=used - 2**20)  # The file is written through a buffer.
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: free)
+    for module in (memory, gather):
+        monkeypatch.setattr(module, "ALWAYS_FITS", 0)
+    with pytest.raises(MemoryError, match="a fit of"):
+        fit()

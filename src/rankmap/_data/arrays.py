@@ -147,12 +147,6 @@ def weighted_squares(weights: Array, rows: Array) -> Array:
     return np.einsum("i,ij,ij->j", weights, rows, rows)
 
 
-def weighted_squares(weights: Array, rows: Array) -> Array:
-    """Return ``weights @ squares(rows)``, with no copy of the rows."""
-    parts = (rows.real, rows.imag) if is_complex(rows) else (rows,)
-    return np.sum([np.einsum("i,ij,ij->j", weights, part, part) for part in parts], axis=0)
-
-
 def column_squares(rows: AnyArray) -> AnyArray:
     """Return the squared norm of each column."""
     if not isinstance(rows, np.ndarray):

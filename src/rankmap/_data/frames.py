@@ -109,7 +109,14 @@ def columns_at(frame: Any, places: Sequence[int]) -> Iterator[Any]:
 
 
 def _dtypes(frame: Any) -> list[Any]:
-    return frame.dtypes.tolist() if hasattr(frame, "dtypes") else frame.schema.dtypes()
+    if hasattr(frame, "dtypes"):
+        return frame.dtypes.tolist()
+    # narwhals is slow to translate a wide frame's types, so it gets one column of each.
+    own = frame.to_native()
+    kinds = list(own.schema.types if is_arrow(own) else own.dtypes)
+    names = dict(zip(kinds, frame.columns, strict=True))
+    translated = {kind: frame.get_column(name).dtype for kind, name in names.items()}
+    return [translated[kind] for kind in kinds]
 
 
 def is_all_floats(frame: Any) -> bool:

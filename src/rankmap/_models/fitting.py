@@ -176,7 +176,8 @@ def fit(
         count = None if groups is None else len(np.unique(np.asarray(groups)))
         return Fit(settings, Gathered(statistics, folds=folds, groups=count), arguments)
 
-    require_room(batch, len(batch))  # Before the first sample is read.
+    height = len(batch) + (math.ceil(earlier.forward.samples) if earlier else 0)
+    require_room(batch, height, PROBLEMS[kind].copies)  # Before the first sample is read.
     try:
         return fit_to(leaving_out(batch))
     except GapError as error:

@@ -111,7 +111,7 @@ class Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
         batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
-        require_room(batch, len(batch))  # Before the first sample is read.
+        require_room(batch, len(batch), (3, 0) if y is None else (6, 6))  # Before any is read.
         return cls._of(Gathered.of(leaving_out(batch), None if y is None else "pairs").directions)
 
     def _scrambled(self) -> tuple[Statistics, ...]:

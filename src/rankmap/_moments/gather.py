@@ -44,7 +44,6 @@ def gather(
         common_spaces(previous.spaces, batch.spaces)
         scatter = previous.scatter
         height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
-    require_room(batch, height)
 
     kept = None
     if keep != "never" and (previous is None or previous.kept is not None):
@@ -64,8 +63,11 @@ def _is_plain(batch: Batch) -> bool:
     return is_double and not (batch.is_dask or batch.is_on_device)
 
 
-def require_room(batch: Batch, height: int, copies: tuple[int, int] = (3, 3)) -> None:
-    """Refuse a fit of ``height`` rows whose statistics, solution and blocks cannot fit."""
+def require_room(batch: Batch, height: int, copies: tuple[int, int]) -> None:
+    """Refuse a fit of ``height`` rows for whose work, and that of saving it, there is no memory.
+
+    ``copies`` are those that it holds of the inputs' statistics, and of the targets'.
+    """
     side = min(height, batch.inputs)
     blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
     columns = copies[0] * batch.inputs + copies[1] * (batch.width - batch.inputs)

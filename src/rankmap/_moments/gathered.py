@@ -9,7 +9,7 @@ import numpy as np
 
 from rankmap._data.samples import Batch
 from rankmap._moments.folds import Fold
-from rankmap._moments.gather import gather, require_room
+from rankmap._moments.gather import gather
 from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import SquareRoot
 from rankmap._moments.statistics import Statistics
@@ -38,8 +38,6 @@ class Gathered:
         lazily: bool = False,
     ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
-        if wanted == "pairs":  # Both directions, and both sets of singular vectors.
-            require_room(batch, len(batch), copies=(6, 6))
         forward = gather(batch, previous.forward if previous else None, keep=keep, lazily=lazily)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array, adjoint, squares
+from rankmap._data.arrays import Array, adjoint, weighted_squares
 from rankmap._fit.diagnostics import Diagnostics, SignalDiagnostics
 from rankmap._fit.factorise import Factorisation, factorise
 from rankmap._fit.least_squares import LeastSquares
@@ -55,7 +55,7 @@ class LeadingDiagnostics(Diagnostics):
     def error_pattern(self) -> Array:
         _, decoder, values = self.found.factors()
         variances = self.posed.least_squares.input_squares / self.posed.statistics.count
-        return np.maximum(variances - values**2 @ squares(decoder), FEW_DIGITS * variances)
+        return np.maximum(variances - weighted_squares(values**2, decoder), FEW_DIGITS * variances)
 
     @cached_property
     def leverage(self) -> Leverage:
@@ -81,7 +81,7 @@ class AutoencoderProblem(Problem):
     kind = "autoencoder"
     defaults: ClassVar[dict[str, Any]] = {"rank": None, "affine": True}
     diagnostics = SignalDiagnostics
-    copies = 4, 0
+    copies = 5, 0
 
     @property
     def is_direct(self) -> bool:

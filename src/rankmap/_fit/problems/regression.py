@@ -38,7 +38,7 @@ class RegressionProblem(Problem):
         "cv": None,
     }
     diagnostics = PairDiagnostics
-    copies = 4, 10
+    copies = 5, 11
     is_paired = True
 
     alpha: float | None

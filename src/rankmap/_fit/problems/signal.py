@@ -37,7 +37,7 @@ _TRACE_OF_NOISE = 1e-6
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _WithPrior(Problem):
     diagnostics = SignalDiagnostics
-    copies = 7, 0
+    copies = 9, 0
 
     shrinkage: float | None
 

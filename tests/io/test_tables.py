@@ -191,6 +191,7 @@ def test_what_cannot_be_read_safely_is_refused(table, text, message):
         ("Operator,Ann\n\nx,y\n1,2\n", ("x", "y"), [], [[1, 2]]),
         ("Day,By,At\nMon,Ann,Lab\n\nid,x,y\ns,1,2\n", ("x", "y"), ["id"], [[1, 2]]),
         ("Yields, by plot\nid,x,y\ns,1,2\n", ("x", "y"), ["id"], [[1, 2]]),
+        ("kind,x\nSample,1\nBlank,2\n", ("x",), ["kind"], [[1], [2]]),
         ("LOD,x,y\n1,2,5\n", ("LOD", "x", "y"), [], [[1, 2, 5]]),
         ("PatientID,acid\n17,1\n4,2\n", ("acid",), ["PatientID"], [[1], [2]]),
         ("id,a\n17,1\n4b,2\n", ("a",), ["id"], [[1], [2]]),

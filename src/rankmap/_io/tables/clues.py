@@ -90,7 +90,7 @@ def chances_of_summary(columns: Sequence[np.ndarray], row: int, rtol: float) -> 
         sd = spread * np.sqrt(n / max(1, n - 1))
         spreads: Any = spread, sd, spread**2, sd**2, sd / n**0.5, high - low
         exact = np.array([total, total / n, *spreads, low, high, n])
-        terms = np.array([n] + [1] * 10, float)  # The rounding of a sum's terms adds up.
+        terms = np.array([n] + [1] * 7 + [0] * 3, float)  # How many rounding errors each holds.
         # A sum lies beyond all of its terms, where samples are rare.
         is_beyond = abs(value) > 1.5 * max(high, -low)
         slack = (_last_place(above[:50]) * terms**0.5 + _last_place(value)) / 2

@@ -216,10 +216,14 @@ def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> i
         for upper in worded[:-1]:
             _require_title(rows[upper : worded[-1] + 1], pattern.is_spaced or len(worded) > 2)
         return worded[-1]
-    verdict = bool(numbered) and (is_known or _is_header(rows[numbered[0] :], pattern))
+    if not numbered:
+        return None
+    rows = rows[numbered[0] :]
+    corner, *labels = (_text(cells[0]) for _, cells in rows[:9])
+    is_named = LABEL_NAME.fullmatch(corner) and 2 * labels.count(corner) < len(labels)
+    verdict = is_known or is_named or _is_header(rows, pattern)
     if verdict is None:
-        first = _show(rows[numbered[0]])
-        raise doubt(first, ("column names", "header"), ("the first sample", "noheader"))
+        raise doubt(_show(rows[0]), ("column names", "header"), ("the first sample", "noheader"))
     return numbered[0] if verdict else None
 
 
@@ -241,8 +245,6 @@ def _is_header(rows: list[Row], pattern: _Pattern) -> bool | None:
     first, corner = rows[0][1], _text(rows[0][1][0])
     below = [cells for _, cells in rows[1 : 8 + 200 // len(first)] if len(cells) >= pattern.width]
     labels = [_text(cells[0]) for cells in below]
-    if LABEL_NAME.fullmatch(corner) and 2 * labels.count(corner) < len(labels):
-        return True
     places = [j for j in pattern.numeric if j < len(first) and is_number(first[j])]
     text = pa.array([_text(cells[j]) for cells in [first, *below] for j in places], pa.string())
     mark = decimal_mark([text[len(places) :]], None) or "."

@@ -13,7 +13,7 @@ from rankmap._data.arrays import Array
 _SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.85, 0.95])
 """The quantiles at which values are cut into groups."""
 _NARROW_GROUPS = 3
-_FEWEST_VALUES = 1000
+_FEWEST_VALUES, _MANY_VALUES = 1000, 200_000
 
 
 class Calibration(NamedTuple):
@@ -29,11 +29,12 @@ class Calibration(NamedTuple):
 
     @classmethod
     def fit(
-        cls, held_out: Sequence[tuple[Array, Array, Array]], by_brightness: bool
+        cls, held_out: Sequence[tuple[Array, Array, Array]], by_brightness: bool, values: int
     ) -> Calibration:
         """Return the factors for batches of spreads, estimates and targets.
 
         With them, 1.96 bars cover 95% of the errors, where bars are narrow and where they are wide.
+        A fit from few ``values`` has seen few kinds of error, and aims for up to 97%.
         """
         from scipy.ndimage import gaussian_gradient_magnitude
 
@@ -41,10 +42,15 @@ class Calibration(NamedTuple):
             np.concatenate(side, None) for side in zip(*held_out, strict=True)
         )
         misses, brightness = abs(estimates - targets) / 1.96, np.ones((2, 1))
+        margin = 0.02 / (1 + values / _MANY_VALUES)
+
+        def factor_for(ratios: Array, coverage: float) -> float:
+            return max(float(np.quantile(ratios, coverage + margin)), 0.1)
+
         if by_brightness:
             ratios = misses / np.maximum(spreads, 1e-20)
             knots = [
-                (np.median(estimates[g]), _factor(ratios[g], 0.95)) for g in _groups(estimates)
+                (np.median(estimates[g]), factor_for(ratios[g], 0.95)) for g in _groups(estimates)
             ]
             brightness = np.array(knots).T
             spreads = cls(brightness)(spreads, estimates)
@@ -56,12 +62,12 @@ class Calibration(NamedTuple):
         is_flat, ratios = slopes <= np.quantile(slopes, 0.25), misses / np.maximum(spreads, 1e-20)
         knots = []
         for index, group in enumerate(groups := _groups(spreads)):
-            factor, flat = _factor(ratios[group], 0.95), group[is_flat[group]]
+            factor, flat = factor_for(ratios[group], 0.95), group[is_flat[group]]
             # Texture fainter than the noise looks flat. The same bars must serve it and what is
             # truly flat, so they go between too narrow for one and too wide for the other.
             if index < _NARROW_GROUPS < len(groups) and len(flat):
                 factor = min(
-                    factor, max(_factor(ratios[flat], 0.95), _factor(ratios[group], 0.915))
+                    factor, max(factor_for(ratios[flat], 0.965), factor_for(ratios[group], 0.925))
                 )
             knots.append((np.median(spreads[group]), factor))
         return cls(brightness, np.array(knots).T)
@@ -76,7 +82,3 @@ def _groups(values: Array) -> list[Array]:
     ):
         return [order]
     return np.split(order, (_SHARES * len(order)).astype(int))
-
-
-def _factor(ratios: Array, coverage: float) -> float:
-    return max(float(np.quantile(ratios, coverage)), 0.1)

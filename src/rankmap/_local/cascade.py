@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from math import lcm
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from rankmap._local.bars import Calibration
 from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.estimates import FirstEstimate, Interpolation
 from rankmap._local.stage import Stage
+
+Slices: TypeAlias = tuple[slice, ...]
 
 
 class Units(NamedTuple):
@@ -52,38 +55,64 @@ class Cascade:
     calibration: Calibration = field(default_factory=Calibration)
 
     def refine(
-        self, observed: Array, with_spread: bool = False
+        self, observed: Array, with_spread: bool = False, keeps: Slices = ()
     ) -> tuple[Array, Array, Array | None]:
-        """Return the first estimate, the last one, and the average of its experts' deviations."""
+        """Return the first estimate, the last one, and the average of its experts' deviations.
+
+        Of a tile they are only the part ``keeps``, and its halo is shed stage by stage.
+        """
         first = estimate = self.start(observed)
         spread = np.full_like(first, self.deviations.mean()) if with_spread else None
-        for stage in self.stages:
+        for turn, stage in enumerate(self.stages):
+            if keeps and turn:
+                needed, keeps = self._needed(turn, keeps, estimate.shape[1:-1])
+                # An observation of another size has no data step, and is not used again.
+                observed, first, estimate = (a[:, *needed] for a in (observed, first, estimate))
             others = side_inputs(self.start, observed, first, estimate)
-            is_needed = with_spread and stage is self.stages[-1]
-            estimate, spread = stage(estimate, others, self.deviations if is_needed else None)
-        return first, estimate, spread
+            is_last = with_spread and stage is self.stages[-1]
+            estimate, spread = stage(estimate, others, self.deviations if is_last else None)
+        if not keeps:
+            return first, estimate, spread
+        return first[:, *keeps], estimate[:, *keeps], None if spread is None else spread[:, *keeps]
 
-    def __call__(self, observed: Array, dtype: np.dtype, with_bars: bool) -> list[Array]:
+    def __call__(
+        self, observed: Array, dtype: np.dtype, with_bars: bool, keeps: Slices = ()
+    ) -> list[Array]:
         """Return the restored batch and, if asked, its error bars, from working units."""
-        _, estimate, spread = self.refine(observed, with_bars)
+        _, estimate, spread = self.refine(observed, with_bars, keeps)
         results = [self.outputs.to_given(estimate, dtype)]
         if spread is not None:
             results.append(self.calibration(spread, estimate) * self.outputs.scale.astype(dtype))
         return results
+
+    def _margins(self, turn: int) -> Iterator[tuple[int, int]]:
+        """Yield for each axis the grids' common period, and the halo before a stage, in outputs."""
+        assert isinstance(self.start, Interpolation | Deconvolution)
+        later, factors = self.stages[turn:], self.start.factors
+        reaches = np.subtract(self.start.reach(len(later)), self.start.reach(0) if turn else 0)
+        for axis, reach in enumerate(reaches.tolist()):
+            period = lcm(factors[axis], *(s.zoom[axis] * s.grid.stride[axis] for s in self.stages))
+            reach += sum(stage.reach(axis) for stage in later)
+            yield period, -(-reach // period) * period
+
+    def _needed(self, turn: int, keeps: Slices, lengths: Shape) -> tuple[Slices, Slices]:
+        """Return the part of a tile that a stage needs, and where ``keeps`` lies in that."""
+        needed, inside = [], []
+        for (_, halo), kept, length in zip(self._margins(turn), keeps, lengths, strict=True):
+            low, high = kept.start - halo, kept.stop + halo
+            if self.start.periodic and (low < 0 or high > length):
+                low, high = 0, length
+            needed.append(slice(low := max(low, 0), high))
+            inside.append(slice(kept.start - low, kept.stop - low))
+        return tuple(needed), tuple(inside)
 
     @property
     def tiling(self) -> Tiling | None:
         """How a sample may be cut into tiles, or None if every value depends on all of it."""
         if not isinstance(self.start, Interpolation | Deconvolution):
             return None
-        factors, stages = self.start.factors, self.stages
-        periods, halos = [], []
-        for axis, reach in enumerate(self.start.reach(len(stages))):
-            period = lcm(factors[axis], *(s.zoom[axis] * s.grid.stride[axis] for s in stages))
-            reach += sum(stage.reach(axis) for stage in stages)
-            periods.append(period // factors[axis])
-            halos.append(-(-reach // period) * periods[-1])
-        return Tiling(factors, tuple(periods), tuple(halos), self.start.periodic)
+        periods, halos = (np.transpose(list(self._margins(0))) // self.start.factors).tolist()
+        return Tiling(self.start.factors, tuple(periods), tuple(halos), self.start.periodic)
 
 
 class Tiling(NamedTuple):

@@ -25,13 +25,15 @@ class Experts(NamedTuple):
     weights: Array
     biases: Array
 
-    def scaled(self, factors: Array | float) -> Experts:
-        return Experts(*(np.multiply(part, factors, dtype=np.float32) for part in self))
+    def scaled(self, factor: float) -> Experts:
+        return Experts(*(np.multiply(part, factor, dtype=np.float32) for part in self))
 
-    def __call__(self, patches: Patches, labels: Array) -> Array:
+    def __call__(self, patches: Patches, labels: Array, window: Array) -> Array:
+        """Return the output of each patch's expert, times the window."""
         (order, parts), weights = runs(labels), self.weights
         outputs = np.empty((len(patches), self.biases.shape[1]), np.float32)
         block, item = np.empty_like(outputs[:BLOCK]), f"V{outputs[0].nbytes}"
+        windows = np.tile(window, (len(block), 1))  # NumPy is slow to broadcast short rows.
         for expert, start, stop in parts:
             if start % BLOCK == 0:
                 first, members = start, order[start : start + BLOCK]
@@ -41,6 +43,7 @@ class Experts(NamedTuple):
             if run.stop == count:
                 done = self.biases.take(labels[members], axis=0)
                 done += block[:count]
+                done *= windows[:count]
                 outputs.view(item)[:, 0][members] = done.view(item)[:, 0]
         return outputs
 
@@ -68,10 +71,6 @@ class Stage:
     def _window(self) -> Array:
         return np.repeat(self.grid.window, self.experts.biases.shape[1] // prod(self.grid.patch))
 
-    @cached_property
-    def _windowed(self) -> Experts:
-        return self.experts.scaled(self._window)
-
     def reach(self, axis: int) -> int:
         """Return how far from an output its inputs may lie."""
         length = self.grid.patch[axis]
@@ -94,7 +93,7 @@ class Stage:
 
         def sums(band: slice) -> list[Array]:
             labels, shape = self.router.route(Patches(padded[:, band], grid)), padded[:, band].shape
-            outputs = self._windowed(Patches(inputs[:, band], grid), labels)
+            outputs = self.experts(Patches(inputs[:, band], grid), labels, self._window)
             results = [overlap_add(outputs, grid, shape)]
             if deviations is not None:
                 (deviations * self._window).take(labels, axis=0, out=outputs, mode="clip")

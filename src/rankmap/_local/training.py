@@ -129,13 +129,14 @@ def _next_stage(
     return fitter.fit(design, turn, (1,) * len(zoom))
 
 
-def _calibrated(cascade: Cascade, held_out: Sequence[Pair], by_brightness: bool) -> Cascade:
+def _calibrated(cascade: Cascade, data: TrainingSet, by_brightness: bool) -> Cascade:
     def measured(pair: Pair) -> tuple[Array, Array, Array]:
         _, estimate, spread = cascade.refine(pair[0], with_spread=True)
         assert spread is not None
         return spread, estimate, pair[1]
 
-    calibration = Calibration.fit(in_parallel(measured, held_out), by_brightness)
+    held_out = in_parallel(measured, data.held_out)
+    calibration = Calibration.fit(held_out, by_brightness, data.distinct_values)
     return replace(cascade, calibration=calibration)
 
 
@@ -178,4 +179,4 @@ def train(
         if settings.stages is None and turn == 0 and len(variances) == 1:
             break  # The data supports no more than a single linear map.
     by_brightness = (design or settings.designs[0]).by_brightness
-    return Trained(_calibrated(cascade, data.held_out, by_brightness), errors, shrinkages)
+    return Trained(_calibrated(cascade, data, by_brightness), errors, shrinkages)

@@ -15,7 +15,7 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
 from rankmap._data.threads import reporter
-from rankmap._local.cascade import Cascade
+from rankmap._local.cascade import Cascade, Slices
 from rankmap._local.likeness import Likeness, UnlikeInputWarning
 from rankmap._local.pieces import in_batches
 from rankmap._local.tiles import WORKING_VALUES, Tile, tiles_of
@@ -41,16 +41,16 @@ class Restorer:
     with_bars: bool
     _doubts: list[tuple[int, str]] = field(default_factory=list)
 
-    def restore(self, samples: Array, places: list[int]) -> list[Array]:
+    def restore(self, samples: Array, places: list[int], keeps: Slices = ()) -> list[Array]:
         """Restore whole samples or tiles, which are from these places in the input."""
         if samples.dtype.kind == "c" and not self.problem.is_fixed:
             raise ValueError("the input is complex, but this map was fitted for real values.")
         observed = self.cascade.inputs.to_working(self.problem.as_batch(samples, observed=True))
         if self.likeness is not None and (found := self.likeness.difference(observed)):
             self._doubts.append((places[found[0]], found[1]))
-        results = self.cascade(observed, result_type(samples.dtype), self.with_bars)
-        shape = self.problem.output_shape(samples.shape[1:])
-        return [each.reshape(-1, *shape) for each in results]
+        results = self.cascade(observed, result_type(samples.dtype), self.with_bars, keeps)
+        has_channels = len(self.problem.output_shape(samples.shape[1:])) > self.problem.axes
+        return [each if has_channels else each[..., 0] for each in results]
 
     def warn(self, name: str | None = None) -> None:
         if self._doubts:
@@ -73,7 +73,7 @@ class Restorer:
         return []
 
     def _restore_tile(self, tile: Tile, values: Array, place: int) -> list[Array]:
-        return [each[0][tile.keeps] for each in self.restore(values[None], [place])]
+        return [each[0] for each in self.restore(values[None], [place], tile.keeps)]
 
     def tiled(
         self, source: Any, name: str, place: int = 0

@@ -6,11 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 from numpy.testing import assert_allclose
 from PIL import Image
 from scipy import io, ndimage, sparse
 
 import rankmap
+from rankmap._cli import main
 from rankmap._cli.wording import for_the_shell
 from rankmap.operators import Convolution, GaussianBlur, Mask, as_operator
 
@@ -171,3 +173,18 @@ def test_an_axis_of_one_channel_is_taken(shell, images, shape):
     shell("apply m new.npy -o out.npy")
     expected = rankmap.load("m").predict(given.reshape(-1, 4, 6))
     assert_allclose(np.load("out.npy").reshape(-1, 4, 6), expected)
+
+
+def test_latitudes_are_not_taken_for_the_samples_of_a_series_of_maps(rng, tmp_path, capsys):
+    field = xarray.DataArray(rng.random((6, 8, 30)), dims=("lat", "lon", "time"), name="sst")
+    with pytest.raises(ValueError, match="transpose"):
+        rankmap.Autoencoder().fit(field)
+    assert rankmap.Autoencoder().fit(field.transpose("time", ...)).map_.input_shape == (6, 8)
+
+    field.to_netcdf(tmp_path / "sea.nc", engine="h5netcdf")
+    model = tmp_path / "model.safetensors"
+    command = ["fit", "autoencoder", str(tmp_path / "sea.nc"), "-o", str(model)]
+    assert main(command) == 1
+    assert "--samples-last" in capsys.readouterr().err
+    assert main([*command, "--samples-last"]) == 0
+    assert rankmap.load(model).input_shape == (6, 8)

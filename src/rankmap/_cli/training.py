@@ -20,6 +20,7 @@ from rankmap._cli.sources import (
     width_of,
 )
 from rankmap._data.arrays import Array
+from rankmap._data.fields import require_time_first
 from rankmap._data.samples import Samples
 from rankmap._data.threads import reporter
 from rankmap._io.dataset import Dataset, pair
@@ -59,6 +60,9 @@ class Training:
         sides = _with_categories(read, reading.categories)
         if targets is not None and len(sides) == 1:
             sides = split_off(sides[0], targets)
+        for side in sides:
+            if side.field is not None:
+                require_time_first(side.field, side.source, "add --samples-last if time is last")
         warn_of_stacking(sides)
         source = reading.sample_weight
         weights = None if source is None else one_per_sample(source, first)

@@ -14,10 +14,22 @@ from rankmap._data.memory import ALWAYS_FITS
 from rankmap._data.shapes import some
 from rankmap._data.space import Space
 
+_MAP_AXES = frozenset({"lat", "latitude", "lon", "longitude"})
+
 
 def is_field(values: object) -> bool:
     xarray = sys.modules.get("xarray")
     return xarray is not None and isinstance(values, (xarray.DataArray, xarray.Dataset))
+
+
+def require_time_first(field: Any, label: str, cure: str) -> None:
+    """Refuse a series of maps whose latitudes or longitudes would be taken for its samples."""
+    first, *others = (str(dim).lower() for dim in field.dims or [""])
+    if first in _MAP_AXES and "time" in others and not _MAP_AXES.isdisjoint(others):
+        raise ValueError(
+            f"{label} has the dimensions {field.dims}, so each {field.dims[0]} would be a sample. "
+            f"To take each time as one, {cure}."
+        )
 
 
 def samples_first(field: Any, space: Space, observed: Space | None, label: str) -> Any:
@@ -31,6 +43,7 @@ def samples_first(field: Any, space: Space, observed: Space | None, label: str) 
         field = field[names[0]]
     grid = space.grid if space.is_labelled or not observed else observed.grid
     if grid is None or not grid.sizes.keys() <= set(field.dims):
+        require_time_first(field, label, 'pass its transpose("time", ...)')
         return field
     if not (others := [dim for dim in field.dims if dim not in grid.sizes]):
         raise ValueError(

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from reference import assert_close, normal
+from reference import assert_close, normal, peak_bytes
 
 import rankmap
 from rankmap._fit.problems import autoencoder
@@ -40,6 +40,14 @@ def test_saving_needs_no_whole_spectrum_and_changes_nothing(split, tmp_path):
     np.testing.assert_array_equal(saved.risk_curve, model.risk_curve[: RANK + 1])
     with pytest.raises(ValueError, match="needs a higher rank"):
         saved.with_rank(0.999)
+
+
+def test_it_is_saved_in_the_memory_that_was_checked_for(split, tmp_path):
+    train, model = split[0], rankmap.Autoencoder(rank=RANK)
+    side, copies = min(train.shape), autoencoder.AutoencoderProblem.copies_at(RANK, 200)
+    values = side * (copies.inputs * train.shape[1] + copies.squares * side)
+    used = peak_bytes(lambda: model.fit(train).save(tmp_path / "model.safetensors"))
+    assert used < train.itemsize * values + 3 * train.nbytes * (len(train) > side)
 
 
 def test_its_curve_and_shares_are_those_of_the_svd(split):

@@ -199,8 +199,7 @@ def test_a_fit_that_could_not_be_saved_is_refused_before_it_begins(
     settings = {"rank": rank, "shrinkage": 0}
     fit = partial(problem.fit if automatic else problem.fit_plainly, **settings)
     used = peak_bytes(lambda: fit().save(tmp_path / "model.safetensors"))
-    free = SimpleNamespace(available=used - 2**20)  # The file is written through a buffer.
-    monkeypatch.setattr(psutil, "virtual_memory", lambda: free)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=used))
     for module in (memory, gather):
         monkeypatch.setattr(module, "ALWAYS_FITS", 0)
     with pytest.raises(MemoryError, match="a fit of"):

@@ -177,7 +177,8 @@ def fit(
         return Fit(settings, Gathered(statistics, folds=folds, groups=count), arguments)
 
     height = len(batch) + (math.ceil(earlier.forward.samples) if earlier else 0)
-    require_room(batch, height, PROBLEMS[kind].copies)  # Before the first sample is read.
+    copies = PROBLEMS[kind].copies_at(parameters.get("rank"), min(height, batch.inputs))
+    require_room(batch, height, copies)  # Before the first sample is read.
     try:
         return fit_to(leaving_out(batch))
     except GapError as error:

@@ -18,7 +18,7 @@ from rankmap._data.space import Space, label_record
 from rankmap._gaps.left_out import leaving_out
 from rankmap._io import container
 from rankmap._linalg import lapack
-from rankmap._moments.gather import require_room
+from rankmap._moments.gather import Copies, require_room
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.scatter import Gram, SquareRoot
 from rankmap._moments.statistics import POPULATION, Statistics
@@ -111,7 +111,8 @@ class Moments:
         """Return the moments of samples ``X``, or of pairs ``(X, y)``, as a fit would."""
         targets = None if y is None else Samples.of(y, "y", scalars=True)
         batch = Batch.of(Samples.of(X, "X"), targets, sample_weight)
-        require_room(batch, len(batch), (3, 0) if y is None else (6, 6))  # Before any is read.
+        copies = Copies(3, 0, 5) if y is None else Copies(6, 6, 10)
+        require_room(batch, len(batch), copies)  # Before the first sample is read.
         return cls._of(Gathered.of(leaving_out(batch), None if y is None else "pairs").directions)
 
     def _scrambled(self) -> tuple[Statistics, ...]:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -25,8 +25,13 @@ from rankmap._moments.statistics import Statistics, common_spaces, merge
 Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
-_SQUARES = 8
-"""The square matrices that a decomposition and its diagnostics hold at once."""
+
+class Copies(NamedTuple):
+    """How many matrices are held at once: of the inputs' statistics, the targets', and square."""
+
+    inputs: int
+    targets: int
+    squares: int
 
 
 def gather(
@@ -63,15 +68,12 @@ def _is_plain(batch: Batch) -> bool:
     return is_double and not (batch.is_dask or batch.is_on_device)
 
 
-def require_room(batch: Batch, height: int, copies: tuple[int, int]) -> None:
-    """Refuse a fit of ``height`` rows for whose work, and that of saving it, there is no memory.
-
-    ``copies`` are those that it holds of the inputs' statistics, and of the targets'.
-    """
+def require_room(batch: Batch, height: int, copies: Copies) -> None:
+    """Refuse a fit of ``height`` rows for whose statistics, work and blocks there is no memory."""
     side = min(height, batch.inputs)
     blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
-    columns = copies[0] * batch.inputs + copies[1] * (batch.width - batch.inputs)
-    values = side * (columns + _SQUARES * side) + blocks * batch.width
+    columns = copies.inputs * batch.inputs + copies.targets * (batch.width - batch.inputs)
+    values = side * (columns + copies.squares * side) + blocks * batch.width
     if (needed := np.dtype(batch.dtype).itemsize * values) < ALWAYS_FITS:
         return
     require_memory(

@@ -19,11 +19,16 @@ from rankmap._linalg import lapack
 from rankmap._linalg.tolerances import FEW_DIGITS
 from rankmap._maps.leverage import Leverage
 from rankmap._maps.ranks import tail_sums
+from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
 
 _LARGE, _LOW_SHARE = 2000, 1 / 8
 """From this size, and up to this share of it as the rank, the whole spectrum costs far more than
 the fit, and tells little more about its errors."""
+
+
+def _is_low(rank: object, size: float) -> bool:
+    return isinstance(rank, int) and size >= _LARGE and 0 < rank <= _LOW_SHARE * size
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -81,7 +86,11 @@ class AutoencoderProblem(Problem):
     kind = "autoencoder"
     defaults: ClassVar[dict[str, Any]] = {"rank": None, "affine": True}
     diagnostics = SignalDiagnostics
-    copies = 5, 0
+    copies = Copies(6, 0, 6)
+
+    @classmethod
+    def copies_at(cls, rank: object, size: int) -> Copies:
+        return Copies(3, 0, 5) if _is_low(rank, size) else cls.copies
 
     @property
     def is_direct(self) -> bool:
@@ -100,9 +109,8 @@ class AutoencoderProblem(Problem):
         )
 
     def diagnose(self, posed: Posed, rank: int | None, found: Factorisation) -> Diagnostics:
+        usual = super().diagnose(posed, rank, found)
         statistics, leading = posed.statistics, LeadingDiagnostics(posed, rank, found)
-        size = min(statistics.inputs, statistics.samples)
-        if not rank or size < _LARGE or not leading.quick_risk:
-            return super().diagnose(posed, rank, found)
-        is_low = rank <= _LOW_SHARE * min(size, statistics.independent_count)
-        return leading if is_low else super().diagnose(posed, rank, found)
+        if _is_low(rank, min(statistics.inputs, statistics.samples)) and leading.quick_risk:
+            return leading if _is_low(rank, statistics.independent_count) else usual
+        return usual

@@ -14,6 +14,7 @@ from rankmap._fit.posed import Posed
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.ranks import Rank
 from rankmap._maps.solution import Factors, Solution, Unfactored, fix_phases
+from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Backward, Gathered
 from rankmap._moments.kept import Keep
 
@@ -30,8 +31,8 @@ class Problem:
     defaults: ClassVar[dict[str, Any]]
     """The settings that users may give."""
     diagnostics: ClassVar[type[Diagnostics]]
-    copies: ClassVar[tuple[int, int]]
-    """How many copies of the inputs' and of the targets' statistics a fit and its `save` hold."""
+    copies: ClassVar[Copies]
+    """What a fit and its `save` hold at most. tests/estimators/test_memory.py measures that."""
     is_paired: ClassVar[bool] = False
     needs_both_directions: ClassVar[bool] = False
     observed: ClassVar[Literal["inputs", "outputs"] | None] = None
@@ -43,6 +44,11 @@ class Problem:
     noise: Noise | None = None
     image_weights: Array | None = None
     data_weights: Array | None = None
+
+    @classmethod
+    def copies_at(cls, rank: object, size: int) -> Copies:
+        """Return the copies for this rank, as given, and the lesser of samples and inputs."""
+        return cls.copies
 
     @property
     def given_rank(self) -> int | float | None:

@@ -22,6 +22,7 @@ from rankmap._maps.inversion import Inversion
 from rankmap._maps.leverage import Leverage
 from rankmap._maps.ranks import errors_by_rank, lowest_good_rank
 from rankmap._maps.solution import Factors
+from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import Statistics
 
@@ -159,7 +160,7 @@ class OperatorProblem(Problem):
         "data_weights": None,
     }
     diagnostics = OperatorDiagnostics
-    copies = 9, 10
+    copies = Copies(10, 10, 12)
     is_paired = needs_both_directions = True
 
     alpha: float | None

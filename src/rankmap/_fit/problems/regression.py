@@ -19,6 +19,7 @@ from rankmap._fit.problems.base import Problem
 from rankmap._fit.selection import TIE, Choice, Search, with_rank
 from rankmap._linalg.tolerances import CENTRING_ERROR
 from rankmap._maps.inversion import inverse_scales
+from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Backward, Gathered
 
 _CHEAP_TARGETS = 2048
@@ -38,7 +39,7 @@ class RegressionProblem(Problem):
         "cv": None,
     }
     diagnostics = PairDiagnostics
-    copies = 5, 11
+    copies = Copies(6, 14, 10)
     is_paired = True
 
     alpha: float | None

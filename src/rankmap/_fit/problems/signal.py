@@ -20,6 +20,7 @@ from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
+from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import Gram
@@ -37,7 +38,7 @@ _TRACE_OF_NOISE = 1e-6
 @dataclass(frozen=True, eq=False, kw_only=True)
 class _WithPrior(Problem):
     diagnostics = SignalDiagnostics
-    copies = 9, 0
+    copies = Copies(10, 0, 11)
 
     shrinkage: float | None
 

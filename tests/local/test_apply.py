@@ -1,6 +1,7 @@
 """Applying a local map to inputs of any size and form."""
 
 import tracemalloc
+import warnings
 
 import dask.array as da
 import numpy as np
@@ -57,6 +58,7 @@ def test_every_form_of_input_is_answered_in_kind(denoiser, phantoms, tmp_path):
     mixed = denoiser.predict([noisy[0], noisy[1, :1, :3], noisy[2].tolist()])
     assert [each.shape for each in mixed] == [(48, 48), (1, 3), (48, 48)]
     assert_same(mixed[::2], restored[::2])
+    assert_same(denoiser.predict(np.array([noisy[0], noisy[1, :9]], object))[0], restored[0])
 
 
 def test_a_tensor_gives_a_tensor(denoiser, phantoms, torch):
@@ -114,6 +116,13 @@ def test_an_unlike_input_is_noticed(denoiser, large, rng, scale, sigma, message)
     like, unlike = large + rng.normal(size=large.shape), rng.normal(scale * large, sigma)
     with pytest.warns(rankmap.UnlikeInputWarning, match=f"sample 1 has .*{message}"):
         denoiser.predict([like, unlike])
+
+
+def test_texture_in_pairs_with_no_noise_is_not_taken_for_noise(rng):
+    patchy = rng.normal(size=(4, 80, 80)) * np.kron(10 ** rng.random((4, 4, 4)), np.ones((20, 20)))
+    model = rankmap.LocalMap(stages=0).fit(patchy[:, ::2, ::2], patchy)
+    with warnings.catch_warnings(action="error"):
+        model.predict([rng.normal(0, contrast, (90, 90)) for contrast in (1, 10)])
 
 
 def test_clipping_and_padding_are_not_taken_for_less_noise(denoiser, large, rng):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import xarray as xr
 from scipy import ndimage
 from sklearn.base import clone
 from threadpoolctl import threadpool_limits
@@ -58,6 +59,37 @@ def test_pairs_may_have_noisy_targets_other_units_and_mixed_sizes(phantoms, rng)
     model = LocalMap(**QUICK).fit([1e4 + 50 * image for image in noisy(clean)], noisy(clean))
     restored = model.predict(1e4 + 50 * np.array(noisy(phantoms[30:])))
     assert rms(restored, phantoms[30:]) < 0.45
+
+
+@pytest.mark.parametrize("operator", [GaussianBlur(), Mask((48, 48), HALF)], ids=["blur", "mask"])
+def test_pairs_with_an_operator_may_have_other_units(phantoms, rng, operator):
+    observed = operator.apply(phantoms[:8]) + rng.normal(0, 0.1, (8, 48, 48))
+    usual, other = (
+        rms(
+            LocalMap(operator, **QUICK).fit(seen[:6], phantoms[:6]).predict(seen[6:]), phantoms[6:8]
+        )
+        for seen in (observed, 100 + 10 * observed)
+    )
+    assert other == pytest.approx(usual, rel=0.03)
+
+
+def test_a_blur_of_integers_allows_for_their_rounding(phantoms):
+    clean, blur = (phantoms * 255 / phantoms.max()).astype(np.uint8), GaussianBlur(sigma=1.5)
+    stored = blur.apply(clean[30:]).round().astype(np.uint8)
+    restored = LocalMap(blur, **QUICK).fit(clean[:6]).predict(stored)
+    assert rms(restored, clean[30:]) < 0.7 * rms(1.0 * stored, clean[30:])
+
+
+def test_lists_of_fields_are_paired_by_label_and_keep_their_labels(phantoms, rng):
+    places = {"y": np.arange(48), "x": np.arange(48) / 2}
+    noisy, clean = (
+        [xr.DataArray(image, places) for image in side]
+        for side in (phantoms[:4] + rng.normal(size=(4, 48, 48)), phantoms[:4])
+    )
+    turned = LocalMap(**QUICK).fit(noisy, [field[::-1].T for field in clean])
+    plain = LocalMap(**QUICK).fit(np.array(noisy), phantoms[:4])
+    (restored,) = turned.predict(noisy[:1])
+    xr.testing.assert_allclose(restored, noisy[0].copy(data=plain.predict(np.array(noisy))[0]))
 
 
 def test_pairs_with_smaller_inputs_give_an_enlargement(phantoms):
@@ -169,6 +201,7 @@ def test_bars_follow_the_intensity_under_photon_noise(rng):
         (lambda x: [x], {"operator": np.flip}, "no adjoint"),
         (lambda x: [[]], {"noise": 1}, "no samples"),
         (lambda x: [x[0, 0]], {"noise": 1}, r"\[signal\]"),
+        (lambda x: [x.T], {"noise": 1}, r"like one image.*\[image\]"),
         (lambda x: [x * 1j], {"noise": 1}, "restores real values"),
         (lambda x: [[x[0], x[:3].T]], {"noise": 1}, "not the axes or the channels"),
         (lambda x: [[x[0], x[1, :40]]], {"operator": Radon((48, 48), 4)}, "only 48×48"),

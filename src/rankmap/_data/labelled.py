@@ -15,10 +15,18 @@ from rankmap._data.samples import Samples
 from rankmap._data.space import Space
 
 
+def _as_samples(field: Any) -> Any:
+    return field.expand_dims("one sample")
+
+
+def _are_fields(values: Any) -> bool:
+    return isinstance(values, list | tuple) and all(map(fields.is_field, values))
+
+
 def entries(value: Any, label: str, space: Space, observed: Space | None = None) -> Array:
     """Return a setting that is shaped like one sample, matched by its labels as samples are."""
     if fields.is_field(value) and value.ndim:
-        one = value.expand_dims("one sample")
+        one = _as_samples(value)
     elif hasattr(type(value), "loc") and value.ndim == 1:  # A Series, whose index names columns.
         one = value.to_frame().T
     else:
@@ -64,8 +72,12 @@ def as_modes(vectors: Array, space: Space) -> Any:
 def turned_like(targets: Any, inputs: Any) -> Any:
     """Return a field of targets in the order and direction of a field of inputs, of any size.
 
-    It is for maps that have no grid of their own. Anything but fields comes back as it is.
+    It is for maps that have no grid of their own. In lists, each field is one sample. Anything
+    but fields comes back as it is.
     """
+    if _are_fields(targets) and _are_fields(inputs) and len(targets) == len(inputs):
+        pairs = zip(map(_as_samples, targets), map(_as_samples, inputs), strict=True)
+        return [turned_like(*pair)[0] for pair in pairs]
     if not (fields.is_field(targets) and fields.is_field(inputs)):
         return targets
     observed = Samples.of(inputs, "X").space
@@ -74,8 +86,11 @@ def turned_like(targets: Any, inputs: Any) -> Any:
     return targets if order is None else targets[order]
 
 
-def on_own_grid(result: AnyArray, inputs: Any) -> Any:
+def on_own_grid(result: Any, inputs: Any) -> Any:
     """Return the results for a field as a field, with its coordinates if the size is the same."""
+    if _are_fields(inputs):
+        pairs = zip(result, inputs, strict=True)
+        return [on_own_grid(each[None], _as_samples(field))[0] for each, field in pairs]
     if not fields.is_field(inputs):
         return result
     is_same = result.shape == inputs.shape

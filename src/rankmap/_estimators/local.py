@@ -26,7 +26,8 @@ class LocalMap(BaseEstimator):
         What turns a clean sample into an observation, before noise. It needs an adjoint. After a
         blur, a convolution or downsampling, the map takes any size.
     noise : float, one float per channel, or PoissonNoise, optional
-        The standard deviation of the noise on the observations, in their units.
+        The standard deviation of the noise on the observations, in their units. For a blur of
+        integer samples, the default is that of rounding to whole numbers.
     patch : int, tuple of int or "auto", default "auto"
         A patch's length, along every axis or along each.
     experts : int or "auto", default "auto"

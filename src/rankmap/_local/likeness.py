@@ -15,6 +15,8 @@ NOISE_MARGIN = 1.15
 """How far a large input's noise may lie outside that of every training sample."""
 TEXTURE_MARGIN = 4.0
 """Without noise the finest detail is texture, which differs far more between samples."""
+_WIDEST_NOISE = 6.0
+"""The quartiles of the blocks' powers have a ratio of about 2 for noise, and more for texture."""
 _MOST_BLOCKS, _FEWEST_BLOCKS, _GROUP, _KNOTS = 400, 8, 64, 8
 
 
@@ -88,6 +90,8 @@ class Likeness(NamedTuple):
         bins = np.array_split(np.argsort(means), np.clip(len(means) // 100, 1, _KNOTS))
         knots = np.array([(np.median(means[b]), np.quantile(powers[b], 0.25)) for b in bins], float)
         likeness = cls(knots[:, 0], knots[:, 1], np.zeros(2), span)
+        lower, upper = np.quantile(powers / np.interp(means, *knots.T), (0.25, 0.75))
+        is_noisy = is_noisy and upper < _WIDEST_NOISE * lower
         # Samples with few blocks are judged several together.
         size = min(max(_GROUP, parts[0].means.shape[1]), len(varying))
         groups = _Blocks(*(side[: len(side) // size * size].reshape(-1, size) for side in every))
@@ -125,4 +129,4 @@ class Likeness(NamedTuple):
             return first, "a far narrower range of values than the training inputs"
         # The powers are those of the lower quartile, which lies between the two levels.
         level = np.sqrt(quiet[first] * np.fmax(typical[first], quiet[first]))
-        return first, f"about {level:.2g} times the noise of the training inputs"
+        return first, f"about {float(f'{level:.2g}'):g} times the noise of the training inputs"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from math import prod
@@ -17,6 +17,7 @@ from rankmap._data.threads import reporter
 from rankmap._local.cascade import Units
 from rankmap._local.pieces import HELD_OUT_VALUES, Piece, choose_pieces, in_batches
 from rankmap._local.training import Pair, TrainingSet
+from rankmap._maps.noise import Noise
 from rankmap._models.local_problem import LocalProblem
 from rankmap._models.local_samples import Collection
 
@@ -25,6 +26,8 @@ ENOUGH_VALUES = 2**21
 MOST_REPEATS = 8
 _LEAST_SIDE = 32
 _BYTES_PER_VALUE = 48
+_FEWEST_LEVELS = 32
+"""Nobody would round observations whose range is narrower."""
 
 
 class Given(NamedTuple):
@@ -83,6 +86,20 @@ class Pieces:
         mirrored = np.flip(found[0].target, tuple(range(1, problem.axes + 1)))
         return cls(problem, found, [Given(None, mirrored)])
 
+    def with_rounding(self) -> Pieces:
+        """Return these with the noise of rounding, if the samples are blurred whole numbers.
+
+        Their blurred versions come as whole numbers too, and an exact inverse would amplify that.
+        """
+        from rankmap.operators import Downsample
+
+        problem, clean = self.problem, self.training[0].target
+        if clean.dtype.kind not in "iu" or problem.is_fixed or type(problem.operator) is Downsample:
+            return self
+        if np.ptp(problem.observe(clean)) < _FEWEST_LEVELS:
+            return self
+        return replace(self, problem=replace(problem, noise=Noise(np.array(12**-0.5))))
+
     @property
     def values(self) -> int:
         return sum(batch.target.size for batch in self.training)
@@ -105,17 +122,20 @@ class Pieces:
         spread = np.sqrt(np.mean((targets - mean) ** 2))
         spread = spread if spread > 1e-12 * abs(mean).max() else seen.std() or 1.0
         scale = np.full(len(mean), spread)
+        inputs = outputs = Units(mean, scale)
+        # An operator that the data step applies must hold between the working values too.
         if problem.is_fixed:
-            return Units(np.zeros(1), scale[:1]), Units(0 * mean, scale)
-        kernel = getattr(problem.operator, "kernel", None)
-        if kernel is not None:  # The operator must hold between the working values too.
+            inputs, outputs = Units(np.zeros(1), scale[:1]), Units(0 * mean, scale)
+        elif (kernel := getattr(problem.operator, "kernel", None)) is not None:
             mean = mean * (getattr(problem.operator, "mode", None) != "constant")
-            return Units(mean * kernel.sum(), scale), Units(mean, scale)
-        outputs = Units(mean, scale)
-        if problem.operator is None and problem.noise is not None:
-            return outputs, outputs
-        pairs = [(self._observed(batch, rng), batch.target) for batch in some]
-        return _matched_units(pairs, outputs, problem.factors), outputs
+            inputs, outputs = Units(mean * kernel.sum(), scale), Units(mean, scale)
+        elif problem.operator is not None or problem.noise is None:
+            pairs = [(self._observed(batch, rng), batch.target) for batch in some]
+            return _matched_units(pairs, outputs, problem.factors), outputs
+        if problem.noise is None and np.isrealobj(seen):
+            pairs = [(self._observed(b, rng), problem.observe(b.target)) for b in some]
+            inputs = _matched_units(pairs, inputs, (1,) * (seen.ndim - 2))
+        return inputs, outputs
 
     def _observed(self, batch: Given, rng: np.random.Generator) -> Array:
         if batch.observed is None:

@@ -61,6 +61,8 @@ def fit_local(
 
     rng = _generator(random_state)
     pieces = Pieces.read(problem, observed, targets, rng)
+    if observed is None and noise is None:
+        pieces = pieces.with_rounding()
     units = pieces.units(rng)
     data = pieces.training_set(*units, rng)
     some = data.some()
@@ -96,7 +98,7 @@ def fit_local(
         shrinkages=result.shrinkages,
     )
     likeness = Likeness.of([*seen, *(pair[0] for pair in some)], problem.is_noisy)
-    return LocalModel(problem, result.cascade, baseline, likeness, record)
+    return LocalModel(pieces.problem, result.cascade, baseline, likeness, record)
 
 
 def fit_baseline(observed: Any, clean: Any, operator: Any = None) -> LocalModel:

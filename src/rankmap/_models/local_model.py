@@ -319,6 +319,6 @@ def _answers(restorer: Restorer, X: Any) -> list[Any]:
     if inputs.is_array:
         return [on_own_grid(arrays.beside(result, X), X) for result in results]
     return [
-        list(map(arrays.beside, side, X)) if isinstance(X, list | tuple) else side
+        on_own_grid(list(map(arrays.beside, side, X)), X) if isinstance(X, list | tuple) else side
         for side in results
     ]

@@ -17,6 +17,9 @@ from rankmap._models.local_samples import Collection, describe_kind
 if TYPE_CHECKING:
     from rankmap.operators import Operator
 
+_COLOURS = (1, 3, 4)
+"""An array of shape (h, w, 3) is one colour image, and not h grey ones of width 3."""
+
 
 @dataclass(frozen=True, eq=False)
 class LocalProblem:
@@ -70,8 +73,7 @@ class LocalProblem:
 
     def _require_kind(self, shape: Shape, name: str, is_array: bool) -> None:
         allowed = [(self.channels,)] if self.channels > 1 else [(), (1,)]
-        # An array of shape (h, w, 3) is a colour image, and not h grey ones of width 3.
-        is_colour = is_array and len(shape) == self.axes > 1 and shape[-1] in (1, 3, 4)
+        is_colour = is_array and len(shape) == self.axes > 1 and shape[-1] in _COLOURS
         if len(shape) >= self.axes and shape[self.axes :] in allowed and not is_colour:
             return
         cure = "Convert it, or fit a map for such samples."
@@ -135,10 +137,14 @@ class LocalProblem:
         has_axis = samples.ndim > self.axes + 1 and not (observed and self.is_fixed)
         return samples if has_axis else samples[..., None]
 
+    def observe(self, clean: Array) -> Array:
+        """Return the observations of a clean batch, before noise."""
+        return observe(self.operator, clean.astype(np.result_type(clean, np.float32), copy=False))
+
     def simulate(self, clean: Array, rng: np.random.Generator) -> Array:
         """Return noisy observations of a clean batch."""
         assert self.noise is not None
-        seen = observe(self.operator, clean.astype(np.result_type(clean, np.float32), copy=False))
+        seen = self.observe(clean)
         if self.noise.gain and seen.dtype.kind == "c":
             raise ValueError(
                 "PoissonNoise needs real observations, but the operator's are complex."
@@ -156,6 +162,12 @@ def _channel_count(targets: Collection, channels: bool | None) -> int:
     if channels and len(first) < 2:
         raise ValueError(
             f"channels=True needs samples with two or more axes, not of shape {first}."
+        )
+    is_thin = targets.is_array and len(first) == 2 and first[-1] in _COLOURS
+    if channels is None and is_thin and len(targets) > 1:
+        raise ValueError(
+            f"{targets.label} has shape {(len(targets), *first)}, like one image. Samples lie "
+            "along the first axis, so pass [image]. For signals with channels, set channels=True."
         )
     count = first[-1] if spatial_axes(first, channels) < len(first) else 0
     for shape, name in targets.distinct.items():

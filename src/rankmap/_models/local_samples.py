@@ -43,6 +43,8 @@ class Collection:
             raise TypeError(
                 f"{label} is sparse, but a local map needs dense samples. Use toarray()."
             )
+        if getattr(values, "ndim", None) == 1 and values.dtype == np.dtype(object):
+            values = list(values)  # As NumPy and pandas hold samples of mixed sizes.
         if hasattr(values, "shapes"):  # Files, of which only the headers have been read.
             collection = cls(values, list(map(tuple, values.shapes)), label, False)
         elif hasattr(values, "shape"):

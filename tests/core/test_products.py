@@ -5,7 +5,7 @@ import sys
 import numpy as np
 import pytest
 import scipy.sparse
-from reference import assert_close, normal
+from reference import assert_close, normal, peak_bytes
 
 import rankmap
 from rankmap._moments import integers
@@ -100,6 +100,21 @@ def test_very_sparse_samples_give_the_dense_result(form, dtype, offset_column, r
     ]:
         expected = model.fit(dense, y).predict(dense, return_std=True)
         assert_close(model.fit(form(dense), y).predict(form(dense), return_std=True), expected)
+
+
+@pytest.mark.parametrize("dtype", [float, complex, np.uint8, bool])
+@pytest.mark.parametrize("weights", [None, np.arange(40.0)])
+def test_wide_sparse_samples_give_the_dense_result(dtype, weights, rng):
+    dense = np.abs(mostly_zero(rng, 40, 900, float)).astype(dtype)
+    targets, sparse = normal(rng, 40, 3), scipy.sparse.csr_array(dense)
+    for model in (rankmap.ReducedRankRegression(), rankmap.Autoencoder(rank=5)):
+        expected = model.fit(dense, targets, weights).predict(dense, return_std=True)
+        assert_close(model.fit(sparse, targets, weights).predict(sparse, True), expected)
+
+
+def test_wide_sparse_samples_are_made_dense_only_once(rng):
+    sparse = scipy.sparse.csr_array(mostly_zero(rng, 100, 20_000, float))
+    assert peak_bytes(lambda: rankmap.Autoencoder(rank=3).fit(sparse)) < 1.4 * 8 * 100 * 20_000
 
 
 def test_nan_among_very_sparse_samples_is_named(rng):

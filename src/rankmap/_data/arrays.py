@@ -161,7 +161,7 @@ def shifted(parts: Sequence[AnyArray], shift: Array, out: Array | None = None) -
     if is_on_device(parts[0]):
         xp, origin = namespace(parts[0]), beside(shift, parts[0])
         return xp.concat([xp.astype(part, origin.dtype) for part in parts], axis=1) - origin
-    rows = np.empty((len(parts[0]), len(shift)), shift.dtype) if out is None else out
+    rows = np.empty((parts[0].shape[0], len(shift)), shift.dtype) if out is None else out
     start = 0
     for part in parts:
         columns = slice(start, start := start + part.shape[1])

@@ -25,6 +25,9 @@ from rankmap._moments.statistics import Statistics, common_spaces, merge
 Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
+_LEAST_SIDE = 64
+"""However few the samples, the search for a ridge takes the memory of this many."""
+
 
 class Copies(NamedTuple):
     """How many matrices are held at once: of the inputs' statistics, the targets', and square."""
@@ -73,7 +76,7 @@ def require_room(batch: Batch, height: int, copies: Copies) -> None:
     side = min(height, batch.inputs)
     blocks = 3 * min(len(batch), block_height(batch)) * (height > side)
     columns = copies.inputs * batch.inputs + copies.targets * (batch.width - batch.inputs)
-    values = side * (columns + copies.squares * side) + blocks * batch.width
+    values = max(side, _LEAST_SIDE) * columns + copies.squares * side**2 + blocks * batch.width
     if (needed := np.dtype(batch.dtype).itemsize * values) < ALWAYS_FITS:
         return
     require_memory(

@@ -8,8 +8,9 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 
-ROWS = 8192
-"""Bytes centred on zero are at most 2⁷, so this many products sum to well within 32 bits."""
+ROWS = 4032
+"""Bytes centred on zero are at most 2⁷, so this many products sum to well within 32 bits. Rows
+whose length is a power of two would compete for the same lines of the cache."""
 _CACHED_BYTES = 2**17
 
 

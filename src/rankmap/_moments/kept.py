@@ -103,14 +103,16 @@ class KeptRows:
     def _with_copies(self, parts: list[Array], weights: Array) -> KeptRows | None:
         # Copying rows is the main cost, so first see which of them will be let go.
         hashes, cutoff = row_hashes(parts), self.cutoff
-        distinct = np.unique(np.concatenate([hashes, *(piece.hashes for piece in self.pieces)]))
+        seen = np.sort(np.concatenate([hashes, *(piece.hashes for piece in self.pieces)]))
+        distinct = seen[np.append(True, seen[1:] != seen[:-1])]  # np.unique is far slower.
         if len(distinct) > self.budget.rows:
             if self.budget.is_optional and not self.are_needed:
                 return None
             last = distinct[self.budget.rows - 1]
             cutoff = last if cutoff is None else min(cutoff, last)
-        used = slice(None) if cutoff is None else hashes <= cutoff
-        rows = np.hstack([arrays.dense(part[used]) for part in parts])
+        used = np.arange(len(hashes)) if cutoff is None else np.flatnonzero(hashes <= cutoff)
+        copies = [arrays.dense(part[used]) for part in parts]
+        rows = np.hstack(copies) if copies[1:] else copies[0]
         piece = _Piece(hashes[used], weights[used], np.ones(len(rows)), rows)
         return replace(self, pieces=(*self.pieces, piece), cutoff=cutoff)._bounded()
 
@@ -130,7 +132,7 @@ class KeptRows:
             return self
         if self.budget.is_optional and not self.are_needed and not self.is_complete:
             return None
-        if height <= 2 * self.budget.rows:
+        if height <= 3 * self.budget.rows:
             return self
         piece = _Piece(self._table.hashes, self.weights, self._table.repeats, self.rows())
         return replace(self, pieces=(piece,), cutoff=None if self.is_complete else piece.hashes[-1])

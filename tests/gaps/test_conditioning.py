@@ -9,6 +9,7 @@ from reference import assert_close, conditioned, normal
 from rankmap._gaps.covariance import exact
 from rankmap._gaps.gaussian import LowRank
 from rankmap._gaps.patterns import grouped
+from rankmap._gaps.smooth import Smooth
 
 
 @given(
@@ -57,3 +58,25 @@ def test_groups_hold_every_gap_once(seed, patterns, size):
     for group in grouped(gaps, lambda count: count**2):
         np.add.at(counts, group.cells, 1)
     assert np.array_equal(counts, gaps)
+
+
+@pytest.mark.parametrize("grid", [(40,), (5, 8), (4, 5, 2)])
+@pytest.mark.parametrize("complex_", [False, True])
+def test_coupled_neighbours(grid, complex_, rng):
+    places = np.indices(grid).reshape(len(grid), -1)
+    links = np.abs(places[:, :, None] - places[:, None]).sum(axis=0) == 1
+    laplacian = np.diag(links.sum(axis=1)) - links
+    coupling = 0.1 * np.eye(40) + 0.5 * laplacian + 2 * laplacian @ laplacian
+    mean, scales, spread = normal(rng, 40), rng.uniform(0.5, 2, 40), rng.uniform(0.3, 1, 40)
+    factors, stiffness = normal(rng, 3, 40), np.array([0.1, 0.5, 2])
+    covariance = factors.T @ factors + np.linalg.inv(coupling) * np.outer(spread, spread)
+    model = Smooth(mean, scales, factors, spread**2, stiffness=stiffness, grid=np.array(grid))
+    rows, matrix = normal(rng, 9, 40, complex_=complex_), normal(rng, 40, 2)
+    gaps = rng.random(rows.shape) < 0.4
+    gaps[0], gaps[1], gaps[6:] = True, False, gaps[2]
+    rows[gaps] = np.nan
+
+    filled, errors = conditioned(rows, mean, covariance * np.outer(scales, scales))
+    assert_close(model.filled(rows, gaps), filled, 1e-10)
+    through = model.variances_through(gaps, lambda errors: errors @ matrix, 2)
+    assert_close(through, (matrix.T @ errors @ matrix).diagonal(0, 1, 2).real, 1e-10)

@@ -320,3 +320,19 @@ def test_bars_cover_in_the_wide_training_samples_themselves(share, cloud, xrays,
     estimator("autoencoder").fit(X).save(tmp_path / "model")
     filled, bars = rankmap.load(tmp_path / "model").impute(X, return_std=True)
     assert 0.88 < np.mean(np.abs(filled - clean)[gaps] < 1.96 * bars[gaps]) < 0.99
+
+
+def test_dead_pixels_in_wide_images_are_filled_from_their_neighbours(xrays, rng, tmp_path):
+    from skimage.restoration import inpaint_biharmonic
+
+    clean = zoom(xrays[0][:50].astype(float), (1, 1.2, 1.2), order=1)
+    X = gappy(rng, clean, 0.1)
+    X[:, :4, :6] = np.nan
+    estimator("autoencoder").fit(X[:40]).save(tmp_path / "model")
+    filled, bars = rankmap.load(tmp_path / "model").impute(X, return_std=True)
+    for part in (np.s_[:10], np.s_[40:]):  # Training samples, and new ones.
+        gaps = np.isnan(X[part]) & ~np.isnan(filled[part])
+        errors = (filled - clean)[part][gaps]
+        smooth = np.array([*map(inpaint_biharmonic, clean[part], gaps)])
+        assert rms(errors) < 2 * rms((smooth - clean[part])[gaps])
+        assert np.mean(np.abs(errors) < 1.96 * bars[part][gaps]) > 0.9

@@ -17,6 +17,7 @@ from rankmap._data.samples import Samples
 from rankmap._data.space import Space
 from rankmap._gaps.census import BLOCK_VALUES
 from rankmap._gaps.gaussian import Dense, Gaussian, LowRank, RealParts
+from rankmap._gaps.smooth import Smooth
 
 _PREFIXES = ("gaps.inputs", "gaps.clean")
 
@@ -129,7 +130,8 @@ class Filling(NamedTuple):
         """Undo `tensors`, given the spaces of the inputs and of the clean samples."""
 
         def filler(prefix: str, space: Space) -> Filler:
-            form = Dense if f"{prefix}.precision" in tensors else LowRank
+            wide = Smooth if f"{prefix}.stiffness" in tensors else LowRank
+            form = Dense if f"{prefix}.precision" in tensors else wide
             names = {field.name: f"{prefix}.{field.name}" for field in fields(form)}
             parts = {name: tensors[key] for name, key in names.items() if key in tensors}
             return Filler(form(**parts), space.left_out, len(parts["mean"]) > space.size)
@@ -148,4 +150,5 @@ def tensor_shapes(sizes: Sequence[int]) -> dict[str, tuple[int | None, ...]]:
         }
         shapes |= {f"{prefix}.{name}": (size, size) for name in ("precision", "sandwich")}
         shapes |= {f"{prefix}.factors": (None, size), f"{prefix}.count": (1,)}
+        shapes |= {f"{prefix}.stiffness": (3,), f"{prefix}.grid": (None,)}
     return shapes

@@ -12,6 +12,7 @@ from rankmap._fit.posed import Posed
 from rankmap._gaps import covariance
 from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
 from rankmap._gaps.gaussian import Gaussian
+from rankmap._gaps.smooth import smoothed
 from rankmap._linalg import lapack
 from rankmap._maps.inversion import inverse_scales
 from rankmap._moments import scatter
@@ -59,7 +60,8 @@ def model_of_samples(statistics: Statistics, evidence: Evidence | None) -> Gauss
     size, count, worth = statistics.inputs, statistics.count, statistics.independent_count
     mean, own = statistics.mean[:size], statistics.scatter.without_targets()
     if evidence is None and size > max(ALWAYS_DENSE, worth):
-        return covariance.factored(mean, own.root().rows / math.sqrt(count), worth)
+        rows = own.root().rows / math.sqrt(count)
+        return smoothed(covariance.factored(mean, rows, worth), rows, statistics.spaces[0].shape)
     if evidence is None:
         filled = own.gram().products / count
         if count >= POPULATION:

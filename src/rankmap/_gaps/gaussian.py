@@ -27,6 +27,16 @@ def adjoints(matrices: Array) -> Array:
     return (matrices.conj() if matrices.dtype.kind == "c" else matrices).mT
 
 
+def probes(size: int) -> Array:
+    """Return a square root of the identity. Beyond a limit, entries share rows, with random signs.
+
+    That keeps the diagonal exact, and the rest right on average.
+    """
+    root, entries = np.zeros((min(size, _PROBES), size)), np.arange(size)
+    root[entries % _PROBES, entries] = np.random.default_rng(0).choice([-1.0, 1.0], size)
+    return root
+
+
 def _inverses(matrices: Array) -> Array:
     """Invert positive definite matrices. By way of Cholesky, large ones take half the time."""
     if matrices.shape[-1] < 16:
@@ -205,16 +215,11 @@ class LowRank(Gaussian):
         np.copyto(rows, self.weights(rows, gaps) @ self.factors, where=gaps)
 
     def error_roots(self, group: Group) -> Array:
-        columns, count = group.columns, group.columns.shape[1]
+        columns = group.columns
         spread = np.sqrt(self.residual[columns]) * self.scales[columns]
         whitening = _inverse_triangles(np.linalg.cholesky(self._precisions(columns)))
         shared = whitening @ adjoints(self._whitened[columns] * spread[:, :, None])
-        # Beyond _PROBES gaps, their own errors share rows, with random signs. That keeps each
-        # variance exact, and the covariances right on average.
-        signs = np.random.default_rng(0).choice([-1.0, 1.0], count)
-        own = np.zeros((len(columns), min(count, _PROBES), count))
-        own[:, np.arange(count) % _PROBES, np.arange(count)] = signs * spread
-        return np.concatenate([shared, own], axis=1)
+        return np.concatenate([shared, probes(columns.shape[1]) * spread[:, None, :]], axis=1)
 
     def surprise(self, rows: Array, gaps: Array) -> Array:
         # What the factors leave is seldom independent from entry to entry, or of one size in all

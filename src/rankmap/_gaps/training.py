@@ -98,10 +98,10 @@ def _fill_scarce(rows: Array, weights: Array, batch: Batch, census: Census) -> E
         # for that, except in a regression's inputs, whose expected values are the right ones.
         stretch = np.sqrt(weights.sum() * inverse_scales(weights @ ~gaps)) - 1
         stretch *= number == len(batch.sides) - 1
+        grid = None if number else batch.sides[0].shape
         if gaps.any() and part.shape[1] > ALWAYS_DENSE:
-            fill_wide(part, mean, variances, stretch)
+            fill_wide(part, mean, variances, stretch, grid)
         elif gaps.any():
-            grid = None if number else batch.sides[0].shape
             model, evidence = em.in_memory(part, weights, mean, variances, grid)
             part[...] = model.filled(part, gaps)
             part += stretch * ~gaps * model.residuals(part)

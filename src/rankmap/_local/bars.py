@@ -14,6 +14,7 @@ _SHARES = np.array([0.1, 0.3, 0.5, 0.7, 0.85, 0.95])
 """The quantiles at which values are cut into groups."""
 _NARROW_GROUPS = 3
 _FEWEST_VALUES, _MANY_VALUES = 1000, 200_000
+_ENOUGH_VALUES = 2**20
 
 
 class Calibration(NamedTuple):
@@ -29,7 +30,7 @@ class Calibration(NamedTuple):
 
     @classmethod
     def fit(
-        cls, held_out: Sequence[tuple[Array, Array, Array]], by_brightness: bool, values: int
+        cls, batches: Sequence[tuple[Array, Array, Array]], by_brightness: bool, values: int
     ) -> Calibration:
         """Return the factors for batches of spreads, estimates and targets.
 
@@ -38,8 +39,10 @@ class Calibration(NamedTuple):
         """
         from scipy.ndimage import gaussian_gradient_magnitude
 
-        spreads, estimates, targets = (
-            np.concatenate(side, None) for side in zip(*held_out, strict=True)
+        slope = partial(gaussian_gradient_magnitude, sigma=1, axes=range(1, batches[0][2].ndim - 1))
+        every = 1 + sum(target.size for *_, target in batches) // _ENOUGH_VALUES
+        spreads, estimates, targets, slopes = np.hstack(
+            [[side.ravel()[::every] for side in (*batch, slope(batch[2]))] for batch in batches]
         )
         misses, brightness = abs(estimates - targets) / 1.96, np.ones((2, 1))
         margin = 0.02 / (1 + values / _MANY_VALUES)
@@ -55,10 +58,6 @@ class Calibration(NamedTuple):
             brightness = np.array(knots).T
             spreads = cls(brightness)(spreads, estimates)
 
-        slope = partial(
-            gaussian_gradient_magnitude, sigma=1, axes=range(1, held_out[0][2].ndim - 1)
-        )
-        slopes = np.concatenate([slope(target) for *_, target in held_out], None)
         is_flat, ratios = slopes <= np.quantile(slopes, 0.25), misses / np.maximum(spreads, 1e-20)
         knots = []
         for index, group in enumerate(groups := _groups(spreads)):
@@ -76,9 +75,6 @@ class Calibration(NamedTuple):
 def _groups(values: Array) -> list[Array]:
     """Return the places of the smallest values, the next, and so on. A few make one group."""
     order = np.argsort(values)
-    if (
-        len(order) < _FEWEST_VALUES
-        or values[order[-1]] - values[order[0]] < 0.2 * abs(values).max()
-    ):
+    if len(order) < _FEWEST_VALUES or np.ptp(values) < 0.2 * abs(values).max():
         return [order]
     return np.split(order, (_SHARES * len(order)).astype(int))

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array
+from rankmap._data.blas import serial_blas
 from rankmap._local.routing import Level, Router, cheapest, energies, groups
 from rankmap._local.workers import in_parallel
 
@@ -47,6 +48,7 @@ class Branching(NamedTuple):
         return cls(brightness, energy, tuple(children))
 
 
+@serial_blas()
 def principal_axes(patches: Array, channels: int, count: int) -> Array:
     """Return as columns the leading principal axes of patches, less each channel's mean."""
     places = patches.shape[1] // channels
@@ -60,7 +62,8 @@ def fit_router(
     patches: Array, targets: Array, basis: Array, branching: Branching, rng: np.random.Generator
 ) -> Router:
     """Return a tree for patches like these, which are rows in random order, with their targets."""
-    features, wanted = patches @ basis, targets @ basis
+    with serial_blas():
+        features, wanted = patches @ basis, targets @ basis
     router = Router(
         basis,
         _edges(energies(features), branching.energy),
@@ -68,6 +71,7 @@ def fit_router(
     )
     labels = router.route(patches)
 
+    @serial_blas()
     def node(children: int, job: tuple[Array, np.random.Generator]) -> tuple[Array, Array, Array]:
         members = job[0][:NODE_SAMPLES]
         clusters = _cluster(wanted.take(members, axis=0), children, job[1])

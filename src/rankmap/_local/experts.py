@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array
-from rankmap._data.threads import Advance, over_ranges, serial_blas
+from rankmap._data.blas import serial_blas
+from rankmap._data.threads import Advance, over_ranges
 from rankmap._fit.factorise import ridge_regression
 from rankmap._local.patches import Patches
 from rankmap._local.routing import BLOCK, groups
@@ -47,6 +48,7 @@ def add_moments(
     """Add ``[Z, 1]ᵀ [Z, 1, T]`` to each expert's sums, with the estimate's mean taken out of Z."""
     members, axes, size = list(groups(labels)), layout.mean_axes(), layout.inputs
 
+    @serial_blas()
     def add(some: range, _advance: Advance) -> None:
         buffer = np.ones((BLOCK, sums.shape[2]), np.float32)
         for expert, places in members[some.start : some.stop]:
@@ -109,13 +111,10 @@ class TreeMoments:
         layout, nodes, axes = self.layout, len(self.levels[depth]), self.layout.mean_axes()
         solutions = np.empty((nodes, layout.inputs + 1, layout.outputs), np.float32)
 
-        def solve_some(some: range, _advance: Advance) -> None:
-            for node in some:
+        with serial_blas():
+            for node in range(nodes):
                 solution = solve(self._shrunk(depth, node, shrinkage), layout, self.rank)
                 # Weights that ignore the mean spare `predict` from taking it out of each patch.
                 solution[:-1] -= np.dot(axes.T, axes @ solution[:-1])
                 solutions[node] = solution
-
-        with serial_blas():
-            over_ranges(solve_some, nodes, grain=8, task="Solve")
         return Experts(solutions[:, :-1], solutions[:, -1])

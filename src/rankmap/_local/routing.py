@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array
+from rankmap._data.blas import serial_blas
 from rankmap._local.patches import Patches
 
 BLOCK = 1024
@@ -60,6 +61,7 @@ class Level(NamedTuple):
     mixes: Array
     offsets: Array
 
+    @serial_blas()
     def descend(self, features: Array, labels: Array) -> Array:
         """Return the cheapest child of each patch's node."""
         order, parts = runs(labels)
@@ -96,6 +98,7 @@ class Router:
             return replace(self, levels=self.levels[: depth - 1])
         return Router(self.basis, self.energy_edges[:0], self.brightness_edges[:0])
 
+    @serial_blas()  # The products are too small to share among threads.
     def route(self, patches: Patches | Array) -> Array:
         """Return each patch's leaf."""
         labels = np.zeros(len(patches), np.uint16)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._data.blas import serial_blas
 from rankmap._local.estimates import Interpolation
 from rankmap._local.patches import Grid, Patches, overlap_add
 from rankmap._local.routing import BLOCK, Router, runs
@@ -28,6 +29,7 @@ class Experts(NamedTuple):
     def scaled(self, factor: float) -> Experts:
         return Experts(*(np.multiply(part, factor, dtype=np.float32) for part in self))
 
+    @serial_blas()
     def __call__(self, patches: Patches, labels: Array, window: Array) -> Array:
         """Return the output of each patch's expert, times the window."""
         (order, parts), weights = runs(labels), self.weights

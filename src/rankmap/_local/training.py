@@ -32,6 +32,7 @@ _FULL_DEPTH = 3
 """Behind more stages than this, less data is drawn, so that time grows with the stages alone."""
 PILOT_VALUES = 2**20
 """Designs are compared on about this many training values."""
+CALIBRATION_VALUES = 6 * 2**20
 
 Pair: TypeAlias = tuple[Array, Array]
 """A batch of observations and their targets, in working units."""
@@ -50,12 +51,12 @@ class TrainingSet:
     held_out: Sequence[Pair]
     noisy_targets: bool
 
-    def some(self) -> list[Pair]:
-        """Return enough training batches for a first estimate, the largest samples first."""
-        pairs, values = [], 0
+    def some(self, values: int = PILOT_VALUES) -> list[Pair]:
+        """Return training batches with about this many values, the largest samples first."""
+        pairs = []
         for draw in self.draws():
             pairs.append(draw())
-            if (values := values + pairs[-1][1].size) >= PILOT_VALUES:
+            if (values := values - pairs[-1][1].size) <= 0:
                 break
         return sorted(pairs, key=lambda pair: -min(pair[1].shape[1:-1]))
 
@@ -135,8 +136,11 @@ def _calibrated(cascade: Cascade, data: TrainingSet, by_brightness: bool) -> Cas
         assert spread is not None
         return spread, estimate, pair[1]
 
-    held_out = in_parallel(measured, data.held_out)
-    calibration = Calibration.fit(held_out, by_brightness, data.distinct_values)
+    # Errors differ so much between images that the held-out ones are too few. Under fresh noise,
+    # a large training set is as good as held out.
+    is_large = not data.noisy_targets and data.distinct_values >= CALIBRATION_VALUES
+    pairs = [*data.held_out, *(data.some(CALIBRATION_VALUES) if is_large else ())]
+    calibration = Calibration.fit(in_parallel(measured, pairs), by_brightness, data.distinct_values)
     return replace(cascade, calibration=calibration)
 
 

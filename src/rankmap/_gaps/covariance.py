@@ -26,8 +26,8 @@ _LEAST_SMOOTH, _PLENTY = 32, 20
 """Cosine modes are tried from this many entries, and up to this many samples for each."""
 _IMAGE_LIKE = 0.6
 """In images, the smooth prior alone leaves less than this share of a pixel's variance."""
-_HOLE_SLACK = 1.5
-"""The factor by which a single pixel's squared error may grow, for the sake of holes."""
+_HOLE_SLACK, _HOLE_STEPS = 1.5, 6
+"""For the sake of holes, a single pixel's squared error may grow so much, in so many ridges."""
 _LEAST_LEFT, _HOPELESS = 0.05, 1.5
 """An entry with less freedom left than the first gets the second as its error."""
 
@@ -106,7 +106,7 @@ def shrunk(evidence: Evidence, grid: Shape | None, earlier: int | None = None) -
         # Gaps in images come as holes, which need more of the prior than single pixels do.
         slack = _HOLE_SLACK if len(grid) > 1 and smooth.scores[-1] < _IMAGE_LIKE else 1.0
         if (least := smooth.scores.min()) < slack * plain.scores.min():
-            is_near = smooth.scores[: smooth.best_step + _STEPS_PER_DECADE + 1] <= slack * least
+            is_near = smooth.scores[: smooth.best_step + _HOLE_STEPS + 1] <= slack * least
             best, step = smooth, int(np.flatnonzero(is_near)[-1])
     if earlier is not None and math.isclose(best.scores[earlier], best.scores[step], rel_tol=0.005):
         step = earlier

@@ -176,9 +176,11 @@ def fit(
         count = None if groups is None else len(np.unique(np.asarray(groups)))
         return Fit(settings, Gathered(statistics, folds=folds, groups=count), arguments)
 
-    height = len(batch) + (math.ceil(earlier.forward.samples) if earlier else 0)
-    copies = PROBLEMS[kind].copies_at(parameters.get("rank"), min(height, batch.inputs))
-    require_room(batch, height, copies)  # Before the first sample is read.
+    seen = math.ceil(earlier.forward.samples) if earlier else 0
+    if seen <= batch.inputs:  # Beyond that, a stream's statistics grow no more.
+        size = min(seen + len(batch), batch.inputs)
+        copies = PROBLEMS[kind].copies_at(parameters.get("rank"), size)
+        require_room(batch, seen + len(batch), copies)  # Before the first sample is read.
     try:
         return fit_to(leaving_out(batch))
     except GapError as error:

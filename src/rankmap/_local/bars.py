@@ -66,7 +66,7 @@ class Calibration(NamedTuple):
             # truly flat, so they go between too narrow for one and too wide for the other.
             if index < _NARROW_GROUPS < len(groups) and len(flat):
                 factor = min(
-                    factor, max(factor_for(ratios[flat], 0.965), factor_for(ratios[group], 0.925))
+                    factor, max(factor_for(ratios[flat], 0.955), factor_for(ratios[group], 0.92))
                 )
             knots.append((np.median(spreads[group]), factor))
         return cls(brightness, np.array(knots).T)

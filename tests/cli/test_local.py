@@ -71,6 +71,15 @@ def test_pairs_are_matched_by_name(shell, photographs):
     assert after > before + 1
 
 
+@pytest.mark.parametrize("gain", [257, 1 / 255])
+def test_a_folder_holds_results_in_the_units_of_the_targets(shell, photographs, gain):
+    observed, clean = photographs
+    model = rankmap.LocalMap(experts=1, stages=1).fit(observed, [1.0 * gain * x for x in clean])
+    model.save("m")
+    shell("apply m noisy -o out")
+    assert_allclose(tifffile.imread("out/p1.tif"), model.predict(observed)[1], rtol=1e-4)
+
+
 @pytest.mark.parametrize("suffix", ["tif", "zarr", "npy"])
 def test_a_large_image_goes_in_strips(shell, rng, monkeypatch, suffix):
     monkeypatch.setattr("rankmap._cli.local_apply._BATCH_VALUES", 1000)

@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from dataclasses import replace
 
 import dask.array as da
 import numpy as np
@@ -104,6 +105,15 @@ def test_memory_does_not_grow_with_the_image(denoiser, large, small_tiles):
     assert peaks[1] < 1.5 * peaks[0]
 
 
+def test_tiles_that_cannot_fit_in_memory_are_refused_before_any_is_read(rng):
+    wide = Convolution(kernel=np.ones((1, 1, 1)))
+    model = rankmap.LocalMap(wide, 0.1, stages=0).fit(rng.random((2, 8, 8, 8))).map_
+    start = replace(model._cascade.start, wiener=np.broadcast_to(0.0, (2001,) * 3))
+    model = replace(model, _cascade=replace(model._cascade, start=start))
+    with pytest.raises(MemoryError, match="a smaller kernel or fewer stages"):
+        next(model.tiles(np.broadcast_to(0.0, (9000,) * 3)))
+
+
 @pytest.mark.parametrize(
     ("scale", "sigma", "message"),
     [
@@ -114,8 +124,9 @@ def test_memory_does_not_grow_with_the_image(denoiser, large, small_tiles):
 )
 def test_an_unlike_input_is_noticed(denoiser, large, rng, scale, sigma, message):
     like, unlike = large + rng.normal(size=large.shape), rng.normal(scale * large, sigma)
-    with pytest.warns(rankmap.UnlikeInputWarning, match=f"sample 1 has .*{message}"):
+    with pytest.warns(rankmap.UnlikeInputWarning, match=f"sample 1 has .*{message}") as caught:
         denoiser.predict([like, unlike])
+    assert caught[0].filename == __file__
 
 
 def test_texture_in_pairs_with_no_noise_is_not_taken_for_noise(rng):

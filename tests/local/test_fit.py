@@ -202,6 +202,7 @@ def test_bars_follow_the_intensity_under_photon_noise(rng):
         (lambda x: [[]], {"noise": 1}, "no samples"),
         (lambda x: [x[0, 0]], {"noise": 1}, r"\[signal\]"),
         (lambda x: [x.T], {"noise": 1}, r"like one image.*\[image\]"),
+        (lambda x: [x * 1e-200], {"noise": 1e-200}, "too small to square"),
         (lambda x: [x * 1j], {"noise": 1}, "restores real values"),
         (lambda x: [[x[0], x[:3].T]], {"noise": 1}, "not the axes or the channels"),
         (lambda x: [[x[0], x[1, :40]]], {"operator": Radon((48, 48), 4)}, "only 48×48"),

@@ -17,15 +17,19 @@ from rankmap._cli.naming import Names, naming
 from rankmap._cli.options import Reading
 from rankmap._data.arrays import Array, Shape
 from rankmap._data.threads import reporter
+from rankmap._io import formats
 from rankmap._io.ahead import map_ahead
 from rankmap._io.dataset import Dataset
-from rankmap._io.images import open_images, write_images
+from rankmap._io.images import as_float_tiffs, open_images, write_images
+from rankmap._models.local_apply import result_type
 from rankmap._models.local_model import LocalModel
 
 Strips: TypeAlias = Iterable[Sequence[Array]]
 """One sample's result from top to bottom. Each strip is its values and, if asked for, its bars."""
 
 _BATCH_VALUES = 2**22
+_LEAST_PEAK = 16
+"""Targets with a narrower range, such as 0 to 1, would be lost as whole numbers."""
 
 
 def open_inputs(model: LocalModel, source: str, reading: Reading) -> Dataset:
@@ -52,8 +56,11 @@ def apply_local(
         shapes = []
         for names.first, shape in enumerate(data.values.shapes):
             shapes.append(model.output_shape(shape))
-        dtype = np.result_type(data.values.dtype, np.float32)
-        write = partial(write_images, shapes=shapes, dtype=dtype, like=data)
+        dtype = result_type(data.values.dtype)
+
+        def write(path: str, results: Iterable[Any]) -> None:
+            write_images(path, results, shapes=shapes, dtype=dtype, like=_like(model, data, path))
+
         results = stack.enter_context(closing(_restored(model, names, shapes, std is not None)))
         if std is None:
             write(output, ((values for (values,) in strips) for strips in results))
@@ -70,6 +77,13 @@ def apply_local(
             write(std, bars())
     for name in filter(None, (output, std)):
         print(f"Wrote {name}: {len(data):,} sample{'s' * (len(data) != 1)}.")
+
+
+def _like(model: LocalModel, data: Dataset, path: str) -> Dataset:
+    """Return what an output takes after: the input, unless its type cannot hold the targets."""
+    given = data.values.dtype
+    fits = given.kind not in "iu" or _LEAST_PEAK <= model.peak <= 2 * np.iinfo(given).max
+    return data if fits or formats.kind_to_write(path) != "folder" else as_float_tiffs(data)
 
 
 def _restored(

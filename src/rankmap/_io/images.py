@@ -52,6 +52,16 @@ def _lone(data: Dataset, sample: Any) -> Dataset:
     return replace(data, values=values, samples_last=False)
 
 
+def as_float_tiffs(data: Dataset) -> Dataset:
+    """Return images as if their files held floats, so that a folder written like them does."""
+    if data.files is None:
+        return data
+    names = tuple(f"{name.rpartition('.')[0]}.tif" for name in data.files)
+    if len(set(names)) < len(names):
+        names = tuple(f"{name}.tif" for name in data.files)
+    return replace(data, values=replace(data.values, dtype=np.dtype(np.float32)), files=names)
+
+
 def write_images(
     path: str | os.PathLike[str],
     results: Iterable[Any],

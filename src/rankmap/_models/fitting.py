@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
-import sys
 import warnings
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from numbers import Integral
-from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -25,6 +22,7 @@ from rankmap._gaps.left_out import leaving_out
 from rankmap._gaps.training import complete
 from rankmap._maps.noise import Noise
 from rankmap._maps.solution import Solution
+from rankmap._models.caller import outside_package
 from rankmap._models.learned_operator import as_model
 from rankmap._models.low_rank_map import LowRankMap
 from rankmap._models.metadata import PAIRED, FitMetadata, Kind
@@ -64,7 +62,7 @@ class Fit:
         if isinstance(problem.rank, int) and result.rank < problem.rank:
             message = f"the data supports only rank {result.rank}, not {problem.rank}."
             warnings.warn(
-                f"{message} The map has rank {result.rank}.", stacklevel=_outside_package()
+                f"{message} The map has rank {result.rank}.", stacklevel=outside_package()
             )
         return result
 
@@ -109,15 +107,6 @@ class Fit:
             with suppress(ValueError):
                 solved["map"] = self.map
         return vars(self) | solved | {"gathered": Gathered.of_directions(self.moments._scrambled())}
-
-
-def _outside_package() -> int:
-    """Return the ``stacklevel`` at which a warning names the user's own line."""
-    level, frame = 1, sys._getframe(1)
-    inside = (str(Path(__file__).parents[1]), functools.__file__)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(inside):
-        level, frame = level + 1, frame.f_back
-    return level
 
 
 def fit(

@@ -20,6 +20,7 @@ from rankmap._local.likeness import Likeness, UnlikeInputWarning
 from rankmap._local.pieces import in_batches
 from rankmap._local.tiles import WORKING_VALUES, Tile, tiles_of
 from rankmap._local.workers import in_parallel
+from rankmap._models.caller import outside_package
 from rankmap._models.local_problem import LocalProblem
 from rankmap._models.local_samples import Collection, finite
 
@@ -59,18 +60,28 @@ class Restorer:
                 f"{name or f'sample {place}'} has {difference}, so the result may be poor and its "
                 "error bars wrong. Check its units, or fit a map for such inputs.",
                 UnlikeInputWarning,
-                stacklevel=4,
+                stacklevel=outside_package(),
             )
 
     def tiles_for(self, shape: Shape) -> list[Tile]:
         """Return the tiles of a sample, or none if it is restored whole."""
-        tiling = self.cascade.tiling
+        tiling, tiles = self.cascade.tiling, []
         if tiling is not None:
             tiles = tiles_of(shape[: self.problem.axes], max(self.problem.channels, 1), tiling)
-            return tiles if len(tiles) > 1 else []
-        needed = _BYTES_PER_VALUE * prod(self.problem.output_shape(shape))
-        require_memory(needed, "restoring a sample that its operator keeps whole", "Use less.")
-        return []
+        # A wide kernel and many stages can make the tiles of a volume very large.
+        values = self._largest(tiles) if tiles else prod(self.problem.output_shape(shape))
+        if values > WORKING_VALUES:
+            require_memory(
+                _BYTES_PER_VALUE * values,
+                f"restoring {values:,} values at once, as this map must,",
+                "Use smaller samples, or fit with a smaller kernel or fewer stages.",
+            )
+        return tiles if len(tiles) > 1 else []
+
+    def _largest(self, tiles: list[Tile]) -> int:
+        """Return the most outputs of a tile, with its halo."""
+        per_value = prod(self.problem.factors) * max(self.problem.channels, 1)
+        return per_value * max(tile.size for tile in tiles)
 
     def _restore_tile(self, tile: Tile, values: Array, place: int) -> list[Array]:
         return [each[0] for each in self.restore(values[None], [place], tile.keeps)]
@@ -85,9 +96,7 @@ class Restorer:
             results = self.restore(finite(source[...], name)[None], [place])
             yield tuple(slice(0, n) for n in lengths), [each[0] for each in results]
             return
-        per_value = prod(self.problem.factors) * max(self.problem.channels, 1)
-        largest = per_value * max(tile.size for tile in tiles)
-        together = max(1, min(thread_count(), WORKING_VALUES // largest))
+        together = max(1, min(thread_count(), WORKING_VALUES // self._largest(tiles)))
         for start in range(0, len(tiles), together):
             wave = tiles[start : start + together]
             # Only this thread reads, so the source need not be safe for others.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
-from math import prod
+from math import log10, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -116,6 +116,10 @@ class Pieces:
         """Return those of the inputs and the outputs, in which the targets have a spread of 1."""
         problem, some = self.problem, [*self.training[:8], *self.held_out]
         targets = np.concatenate([b.target.reshape(-1, b.target.shape[-1])[::3] for b in some])
+        if (size := max(float(targets.max()), -float(targets.min()))) and abs(log10(size)) > 140:
+            raise ValueError(
+                f"the targets reach {size:.3g}, too large or too small to square. Use other units."
+            )
         mean = targets.mean(axis=0, dtype=float)
         # Constant targets have no spread, and then the observations' noise gives the scale.
         seen = self._observed(some[0], rng)

@@ -61,9 +61,14 @@ def test_pairs_may_have_noisy_targets_other_units_and_mixed_sizes(phantoms, rng)
     assert rms(restored, phantoms[30:]) < 0.45
 
 
-@pytest.mark.parametrize("operator", [GaussianBlur(), Mask((48, 48), HALF)], ids=["blur", "mask"])
+@pytest.mark.parametrize(
+    "operator",
+    [GaussianBlur(), Mask((48, 48), HALF), Fourier((48, 48), HALF)],
+    ids=lambda operator: type(operator).__name__,
+)
 def test_pairs_with_an_operator_may_have_other_units(phantoms, rng, operator):
-    observed = operator.apply(phantoms[:8]) + rng.normal(0, 0.1, (8, 48, 48))
+    observed = operator.apply(phantoms[:8])
+    observed += rng.normal(0, 0.1, observed.shape)
     usual, other = (
         rms(
             LocalMap(operator, **QUICK).fit(seen[:6], phantoms[:6]).predict(seen[6:]), phantoms[6:8]

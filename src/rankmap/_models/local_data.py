@@ -136,8 +136,8 @@ class Pieces:
         elif problem.operator is not None or problem.noise is None:
             pairs = [(self._observed(batch, rng), batch.target) for batch in some]
             return _matched_units(pairs, outputs, problem.factors), outputs
-        if problem.noise is None and np.isrealobj(seen):
-            pairs = [(self._observed(b, rng), problem.observe(b.target)) for b in some]
+        if problem.noise is None:
+            pairs = [(self._observed(b, rng).real, problem.observe(b.target).real) for b in some]
             inputs = _matched_units(pairs, inputs, (1,) * (seen.ndim - 2))
         return inputs, outputs
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array, Shape, squares
+from rankmap._data.arrays import Array, Shape
 from rankmap._local.deconvolution import Deconvolution, deconvolutions
 from rankmap._local.estimates import (
     BackProjection,
@@ -17,6 +17,7 @@ from rankmap._local.estimates import (
     RegularisedInverse,
     observe,
 )
+from rankmap._local.fitting import mean_squared_error
 from rankmap._local.spectra import correlation, short_filter, transfer, with_sum
 
 if TYPE_CHECKING:
@@ -28,13 +29,8 @@ Pairs: TypeAlias = Sequence[tuple[Array, Array]]
 _FILTER_BANDS = 8
 
 
-def _mean_square(parts: Sequence[Array]) -> float:
-    total = sum(float(squares(part).sum(dtype=float)) for part in parts)
-    return total / sum(part.size for part in parts)
-
-
 def error_of(start: FirstEstimate, pairs: Pairs) -> float:
-    return _mean_square([start(observed) - clean for observed, clean in pairs])
+    return mean_squared_error((start(seen) for seen, _ in pairs), [clean for _, clean in pairs])
 
 
 def _best(starts: Iterable[Start], pairs: Pairs) -> Start:
@@ -55,7 +51,8 @@ def wiener_filter(pairs: Pairs) -> Deconvolution:
 def deconvolution(blur: Convolution, pairs: Pairs) -> Deconvolution:
     """Return the Wiener filter for a known blur, with the clean samples' spectrum."""
     lags = correlation((clean, clean) for _, clean in pairs)
-    noise = _mean_square([observed - observe(blur, clean) for observed, clean in pairs])
+    blurred = (observe(blur, clean) for _, clean in pairs)
+    noise = mean_squared_error(blurred, [observed for observed, _ in pairs])
     shortest = min(pairs[0][1].shape[1:-1])
     return _best(deconvolutions(blur.kernel, blur.mode, lags, noise, shortest), pairs)
 

@@ -102,7 +102,7 @@ def _facts(saved: LowRankMap | LocalModel | Moments) -> dict[str, Any]:
         "input_names": saved._metadata.inputs.columns,
         "output_names": saved._metadata.outputs.columns,
         "singular_values": saved.singular_values.tolist(),
-        "risk_curve": saved.risk_curve.tolist(),
+        "risk_curve": saved._solution.diagnostics.known_risks.tolist(),
     }
 
 

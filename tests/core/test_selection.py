@@ -112,7 +112,9 @@ def test_groups_keep_near_twins_from_vouching_for_each_other(rng):
 @tall_and_wide
 @affine_and_linear
 @real_and_complex
-def test_the_default_curve_is_generalised_cross_validation(size, affine, complex_):
+def test_the_default_curve_is_least_at_the_ridge_and_is_there_generalised_cross_validation(
+    size, affine, complex_
+):
     problem = Problem.make("regression", size, complex_=complex_)
     model, count = problem.fit(affine=affine, scale=False), len(problem.X)
     centred = problem.X - affine * problem.X.mean(axis=0)
@@ -124,7 +126,8 @@ def test_the_default_curve_is_generalised_cross_validation(size, affine, complex
 
     alphas, errors = model.search_["alphas"], model.search_["alpha_errors"]
     assert alphas[0] == 0
-    np.testing.assert_allclose(errors[9::7], list(map(criterion, alphas[9::7])), rtol=1e-5)
+    assert errors[alphas == model.alpha_] == pytest.approx(errors.min())
+    assert errors.min() == pytest.approx(criterion(model.alpha_ or 1e-4 * alphas[1]), rel=1e-5)
 
 
 @tall_and_wide

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol
 import numpy as np
 
 from rankmap._data.arrays import Array
+from rankmap._linalg.tolerances import FEW_DIGITS
 from rankmap._maps.ranks import first_minimum, lowest_good_rank
 
 _STEPS_PER_DECADE = 8
@@ -43,6 +44,8 @@ class Search(NamedTuple):
     ridges: Array
     best: int
     log_error: float
+    excess: Array
+    """How far each ridge's log criterion is above the best one's."""
 
 
 class Choice(NamedTuple):
@@ -63,27 +66,35 @@ def ridge_grid(values: Array) -> Array:
 def search(error: TestError, ridges: Array, measured: Array | None, samples: float) -> Search:
     """Return the best of the ridges that the ``measured`` log errors do not clearly rule out."""
     criterion, errors = error.scores(ridges) if len(ridges) > 1 else np.zeros((2, 1))
-    if measured is not None:
-        is_plausible = measured <= measured.min() + _DOUBT / math.sqrt(samples)
-        criterion, errors = np.where(is_plausible, criterion, np.inf), (errors + measured) / 2
-    best = int(np.argmax(criterion <= criterion.min() + TIE))  # Ties go to the least ridge.
-    return Search(ridges, best, float(errors[best]))
+    measured, errors = (
+        (0 * errors, errors) if measured is None else (measured, (errors + measured) / 2)
+    )
+    is_plausible = measured <= measured.min() + _DOUBT / math.sqrt(samples)
+    # Ties go to the least ridge.
+    best = int(np.argmax(is_plausible & (criterion <= criterion[is_plausible].min() + TIE)))
+    excess = np.maximum(criterion - criterion[best], ~is_plausible * (measured - measured[best]))
+    return Search(ridges, best, float(errors[best]), excess)
 
 
 def with_rank(error: TestError, found: Search, rank: int | Literal["auto"] | None) -> Choice:
     """From the best ridge at full rank, choose the ridge and, if asked, the rank, by turns."""
-    ridges, best, _ = found
+    ridges, best, _, excess = found
+    errors = error.by_ridge(ridges, None, 0.0)
+    # The curve shows what was minimised, through the estimated error at its least.
+    is_clean = errors[best] <= FEW_DIGITS * errors[-1]
+    shown = at_full_rank = ridges, errors if is_clean else errors[best] * np.exp(excess)
     lowest = int(np.searchsorted(ridges, error.least_share * ridges[best]))
     chosen, curves, tried = None if rank == "auto" else rank, {}, set[int]()
-    by_ridge = error.by_ridge(ridges, None, 0.0) if rank is None else ridges
     while rank is not None and best not in tried and len(tried) < _ROUNDS:
         tried.add(best)
         if rank == "auto":
             curves["rank_errors"] = error.by_rank(ridges[best])
             chosen = lowest_good_rank(curves["rank_errors"])
-        by_ridge = error.by_ridge(ridges, chosen, ridges[best])
-        is_reduced = chosen is not None and chosen < error.full_rank
-        best = lowest + first_minimum(by_ridge[lowest:]) if is_reduced else found.best
+        if chosen is None or chosen >= error.full_rank:
+            best, shown = found.best, at_full_rank
+        else:
+            shown = ridges[lowest:], error.by_ridge(ridges[lowest:], chosen, ridges[best])
+            best = lowest + first_minimum(shown[1])
     if len(ridges) > 1:
-        curves |= {"alphas": ridges, "alpha_errors": by_ridge}
+        curves |= {"alphas": shown[0], "alpha_errors": shown[1]}
     return Choice(float(ridges[best]), chosen, curves)

@@ -7,9 +7,10 @@ from dataclasses import replace
 import dask.array as da
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import rankmap
-from rankmap._local import stage, tiles
+from rankmap._local import crops, stage, tiles
 from rankmap.operators import Convolution, Downsample
 
 
@@ -46,6 +47,44 @@ def test_tiles_give_the_untiled_result(denoiser, phantoms, large, small_tiles, o
     assert_same(model.predict(observed, return_std=True), whole)
     lazy = model.predict(da.from_array(observed[0][None], chunks=64), return_std=True)
     assert_same(da.compute(*lazy), whole)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "mode"),
+    [
+        (np.outer(*[[1, 4, 6, 4, 1]] * 2) / 256, "mirror"),
+        (np.eye(5) / 5, "mirror"),
+        (np.ones((1, 4)) / 4, "constant"),
+    ],
+    ids=["symmetric", "motion", "zeros"],
+)
+def test_a_crop_of_a_larger_blurred_scene_does_not_ring(
+    rng, small_tiles, monkeypatch, tmp_path, kernel, mode
+):
+    scenes = ndimage.gaussian_filter(rng.normal(0, 100, (4, 150, 140)), (0, 2, 2))
+    rankmap.LocalMap(Convolution(None, kernel, mode), 0.1, stages=0).fit(scenes[1:]).map_.save(
+        tmp_path / "map"
+    )
+    model, truth = rankmap.load(tmp_path / "map"), scenes[0, 5:-5, 5:-5]
+    blurred = (
+        ndimage.convolve(scenes[0], kernel)[5:-5, 5:-5],
+        ndimage.convolve(truth, kernel, mode=mode),
+    )
+    observed = blurred + rng.normal(0, 0.1, truth.shape)
+    start = replace(model._cascade.start, lags=np.zeros(0))
+    trusting = replace(model, _cascade=replace(model._cascade, start=start)).predict(observed)
+    ringing, least = np.mean((trusting - truth) ** 2, axis=(1, 2))
+    assert ringing > 2 * least
+
+    for values in crops.WINDOW_VALUES, 2**8:  # Whole, and then in windows.
+        monkeypatch.setattr(crops, "WINDOW_VALUES", values)
+        restored = model.predict(observed)
+        assert np.mean((restored[0] - truth) ** 2) - least < 0.15 * (ringing - least)
+        np.testing.assert_array_equal(restored[1], trusting[1])
+    small_tiles()
+    assert len(list(model.tiles(observed[0]))) >= 2
+    assert_same(model.predict(observed), restored)
+    assert_same(model.predict(da.from_array(observed, chunks=64)).compute(), restored)
 
 
 def test_every_form_of_input_is_answered_in_kind(denoiser, phantoms, tmp_path):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import ceil, prod
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -49,6 +49,11 @@ class Deconvolution(FirstEstimate):
     step_rows: Array = field(default_factory=borders.NONE.copy)
     step_columns: Array = field(default_factory=borders.NONE.copy)
     """What replaces each of the two convolutions at the borders of an image."""
+    lags: Array = field(default_factory=lambda: np.zeros(0))
+    noise: float = 0.0
+    """The clean samples' autocorrelation and the noise's variance, or none if no crop is mended."""
+    most_ringing: float = 0.0
+    """An observation that rings more than this is taken for a crop of a larger scene."""
 
     @cached_property
     def _convolutions(self) -> tuple[Operator, ...]:
@@ -61,6 +66,10 @@ class Deconvolution(FirstEstimate):
             Convolution(None, self.wiener, self.mode),
             step,
         )
+
+    @property
+    def blur(self) -> Operator:
+        return self._convolutions[0]
 
     @property
     def periodic(self) -> bool:  # type: ignore[override]
@@ -152,6 +161,8 @@ def deconvolutions(
 
     gain = 1 / kernel.sum()
     plain = Deconvolution(kernel, mode, with_sum(wiener, gain), step)
+    if mode != "wrap" and kernel.size > 1:
+        plain = replace(plain, lags=lags, noise=float(noise))
     # With few or odd samples the spectrum can mislead, and the observation itself be better.
     choices = [plain, replace(plain, wiener=np.full((1,) * kernel.ndim, gain))]
     if is_stationary:
@@ -162,4 +173,6 @@ def deconvolutions(
     if mode != "constant":
         filters = [borders.with_row_sums(each, gain) for each in filters]
     filters += borders.border_filters(kernel, mode, np.ones((1, 1)), damping, near)
-    return [*choices, Deconvolution(kernel, mode, plain.wiener, step, True, *filters)]
+    names = "wiener_rows", "wiener_columns", "step_rows", "step_columns"
+    exact: dict[str, Any] = dict(zip(names, filters, strict=True))
+    return [*choices, replace(plain, continued=True, **exact)]

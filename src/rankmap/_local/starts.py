@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, TypeVar
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape
+from rankmap._local import crops
 from rankmap._local.deconvolution import Deconvolution, deconvolutions
 from rankmap._local.estimates import (
     BackProjection,
@@ -27,6 +28,9 @@ Start = TypeVar("Start", bound=FirstEstimate)
 Pairs: TypeAlias = Sequence[tuple[Array, Array]]
 
 _FILTER_BANDS = 8
+_FALSE_ALARMS = 0.04
+"""The share of observations that follow the border rule, but are taken for crops."""
+_LEAST_RINGING = 1.005
 
 
 def error_of(start: FirstEstimate, pairs: Pairs) -> float:
@@ -54,7 +58,26 @@ def deconvolution(blur: Convolution, pairs: Pairs) -> Deconvolution:
     blurred = (observe(blur, clean) for _, clean in pairs)
     noise = mean_squared_error(blurred, [observed for observed, _ in pairs])
     shortest = min(pairs[0][1].shape[1:-1])
-    return _best(deconvolutions(blur.kernel, blur.mode, lags, noise, shortest), pairs)
+    best = _best(deconvolutions(blur.kernel, blur.mode, lags, noise, shortest), pairs)
+    return replace(best, most_ringing=_most_ringing(best, pairs, noise)) if best.lags.size else best
+
+
+def _most_ringing(start: Deconvolution, pairs: Pairs, noise: float) -> float:
+    """Return the ringing that few observations exceed if they follow the border rule.
+
+    Parts cut at random give even a single image many borders. Volumes vary less, and need fewer.
+    """
+    rng, shape = np.random.default_rng(0), pairs[0][1].shape[1:-1]
+    side, count = (128, 48) if len(shape) < 3 else (32, 12)
+    lengths = np.array([min(side, n - n // 4) for n in shape])
+    samples = [x for _, clean in pairs for x in clean if (lengths <= x.shape[:-1]).all()]
+    trials = []
+    for index in rng.integers(len(samples), size=count):
+        corner = rng.integers(samples[index].shape[:-1] - lengths + 1)
+        blurred = observe(start.blur, samples[index][None, *map(slice, corner, corner + lengths)])
+        observed = blurred + noise**0.5 * rng.standard_normal(blurred.shape, np.float32)
+        trials.append(crops.ringing(crops.examine_whole(start, observed)))
+    return max(float(np.quantile(trials, 1 - _FALSE_ALARMS)), _LEAST_RINGING)
 
 
 def back_projection(operator: Operator, pairs: Pairs) -> BackProjection:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from math import prod
 from typing import Any
 
@@ -15,7 +16,9 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
 from rankmap._data.threads import reporter
-from rankmap._local.cascade import Cascade, Slices
+from rankmap._local import crops
+from rankmap._local.cascade import Cascade
+from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.likeness import Likeness, UnlikeInputWarning
 from rankmap._local.pieces import in_batches
 from rankmap._local.tiles import WORKING_VALUES, Tile, tiles_of
@@ -42,13 +45,41 @@ class Restorer:
     with_bars: bool
     _doubts: list[tuple[int, str]] = field(default_factory=list)
 
-    def restore(self, samples: Array, places: list[int], keeps: Slices = ()) -> list[Array]:
-        """Restore whole samples or tiles, which are from these places in the input."""
+    def _working(self, samples: Array) -> Array:
         if samples.dtype.kind == "c" and not self.problem.is_fixed:
             raise ValueError("the input is complex, but this map was fitted for real values.")
-        observed = self.cascade.inputs.to_working(self.problem.as_batch(samples, observed=True))
+        return self.cascade.inputs.to_working(self.problem.as_batch(samples, observed=True))
+
+    @property
+    def _mender(self) -> Deconvolution | None:
+        """The first estimate, if an input may be a crop that breaks its border rule."""
+        start = self.cascade.start
+        return start if isinstance(start, Deconvolution) and start.lags.size else None
+
+    def _windows(self, shape: Shape) -> list[crops.Window]:
+        return crops.windows(self._mender, shape[: self.problem.axes]) if self._mender else []
+
+    def _examine(self, window: crops.Window, values: Any, name: str) -> crops.Finding:
+        assert self._mender
+        observed = self._working(finite(values, name, window.reads)[None])
+        return crops.examine(self._mender, window, observed)
+
+    def restore(
+        self,
+        samples: Array,
+        places: list[int],
+        tile: Tile | None = None,
+        findings: Sequence[crops.Finding] = (),
+    ) -> list[Array]:
+        """Restore whole samples, or a tile of one with the findings along that sample's borders."""
+        observed = self._working(samples)
         if self.likeness is not None and (found := self.likeness.difference(observed)):
             self._doubts.append((places[found[0]], found[1]))
+        if (start := self._mender) and tile:
+            crops.mend(start, findings, observed, [span.reads[0] for span in tile.spans])
+        elif start:
+            crops.mend(start, crops.examine_whole(start, observed), observed)
+        keeps = tile.keeps if tile else ()
         results = self.cascade(observed, result_type(samples.dtype), self.with_bars, keeps)
         has_channels = len(self.problem.output_shape(samples.shape[1:])) > self.problem.axes
         return [each if has_channels else each[..., 0] for each in results]
@@ -83,8 +114,10 @@ class Restorer:
         per_value = prod(self.problem.factors) * max(self.problem.channels, 1)
         return per_value * max(tile.size for tile in tiles)
 
-    def _restore_tile(self, tile: Tile, values: Array, place: int) -> list[Array]:
-        return [each[0] for each in self.restore(values[None], [place], tile.keeps)]
+    def _restore_tile(
+        self, tile: Tile, values: Array, place: int, findings: list[crops.Finding]
+    ) -> list[Array]:
+        return [each[0] for each in self.restore(values[None], [place], tile, findings)]
 
     def tiled(
         self, source: Any, name: str, place: int = 0
@@ -96,12 +129,13 @@ class Restorer:
             results = self.restore(finite(source[...], name)[None], [place])
             yield tuple(slice(0, n) for n in lengths), [each[0] for each in results]
             return
+        findings = [self._examine(w, source[w.reads], name) for w in self._windows(shape)]
         together = max(1, min(thread_count(), WORKING_VALUES // self._largest(tiles)))
         for start in range(0, len(tiles), together):
             wave = tiles[start : start + together]
             # Only this thread reads, so the source need not be safe for others.
             read = [(t, t.read(lambda where: finite(source[where], name, where))) for t in wave]
-            done = in_parallel(lambda job: self._restore_tile(*job, place), read)
+            done = in_parallel(lambda job: self._restore_tile(*job, place, findings), read)
             for tile in wave:
                 yield tile.fills, done.pop(0)
 
@@ -154,9 +188,10 @@ class Restorer:
         restorer.warn("a sample")
         return np.stack(results)
 
-    def _tile_task(self, tile: Tile, values: Any, place: int) -> Array:
+    def _tile_task(self, tile: Tile, values: Any, place: int, findings: list[Any]) -> Array:
         restorer = self._fresh()
-        results = restorer._restore_tile(tile, finite(values, f"a tile of sample {place}"), place)
+        values = finite(values, f"a tile of sample {place}")
+        results = restorer._restore_tile(tile, values, place, findings)
         restorer.warn()
         return np.stack(results)
 
@@ -180,12 +215,22 @@ class Restorer:
             ]
             return list(da.concatenate(chunks, axis=1))
 
+        @cache
+        def findings(place: int) -> Any:
+            examine, name = dask.delayed(Restorer._examine), f"sample {place}"
+            return dask.delayed(list)(
+                [
+                    examine(shared, dask.delayed(w, traverse=False), values[place, *w.reads], name)
+                    for w in self._windows(inputs.shapes[0])
+                ]
+            )
+
         def joined(place: int, tiles: list[Tile], axis: int = 0) -> Any:
             if axis == self.problem.axes:
                 (tile,) = tiles
                 window = tile.read(lambda where: values[(place, *where)])
                 task = dask.delayed(Restorer._tile_task)(
-                    shared, dask.delayed(tile, traverse=False), window, place
+                    shared, dask.delayed(tile, traverse=False), window, place, findings(place)
                 )
                 lengths = (part.stop - part.start for part in tile.fills)
                 return da.from_delayed(task, (count, *lengths, *shape[axis:]), dtype)

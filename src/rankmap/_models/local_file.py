@@ -49,7 +49,8 @@ def _estimate(
 ) -> estimates.FirstEstimate:
     parts = {name: tuple(v) if isinstance(v, list) else v for name, v in header.items()} | tensors
     cls = _ESTIMATES[header["kind"]]
-    return cls(*((parts | {"operator": operator})[field.name] for field in fields(cls)))
+    parts["operator"] = operator
+    return cls(**{field.name: parts[field.name] for field in fields(cls) if field.name in parts})
 
 
 def _stage_tensors(stage: Stage) -> dict[str, Array]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from math import prod
 from numbers import Integral
 from typing import Any
@@ -12,6 +13,7 @@ from rankmap._data.arrays import Shape
 from rankmap._data.labelled import turned_like
 from rankmap._data.memory import require_memory
 from rankmap._local.cascade import Cascade
+from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.fitting import Design, mean_squared_error
 from rankmap._local.likeness import Likeness
 from rankmap._local.starts import error_of, fit_start, plain_baseline
@@ -103,7 +105,11 @@ def fit_local(
 
 def fit_baseline(observed: Any, clean: Any, operator: Any = None) -> LocalModel:
     """Return a model with no stages, for its `baseline`: what one would do with no map at all."""
-    return fit_local(observed, clean, operator=operator, stages=0)
+    model = fit_local(observed, clean, operator=operator, stages=0)
+    if not isinstance(start := model._baseline, Deconvolution):
+        return model
+    # It stands beside a whole-image map, which also takes the blur's border rule as given.
+    return replace(model, _baseline=replace(start, lags=start.lags[:0]))
 
 
 def _generator(random_state: Any) -> np.random.Generator:

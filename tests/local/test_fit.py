@@ -94,7 +94,7 @@ def test_lists_of_fields_are_paired_by_label_and_keep_their_labels(phantoms, rng
     turned = LocalMap(**QUICK).fit(noisy, [field[::-1].T for field in clean])
     plain = LocalMap(**QUICK).fit(np.array(noisy), phantoms[:4])
     (restored,) = turned.predict(noisy[:1])
-    xr.testing.assert_allclose(restored, noisy[0].copy(data=plain.predict(np.array(noisy))[0]))
+    xr.testing.assert_equal(restored, noisy[0].copy(data=plain.predict(np.array(noisy[:1]))[0]))
 
 
 def test_pairs_with_smaller_inputs_give_an_enlargement(phantoms):

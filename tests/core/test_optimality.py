@@ -167,6 +167,16 @@ def test_default_fits_have_orthonormal_decoders_and_falling_risk(kind, size, com
     assert (np.diff(model.singular_values_) <= 0).all()
 
 
+@pytest.mark.parametrize("seed", [0, 3, 5])
+def test_risk_is_the_training_error_where_a_filter_makes_it_rise(seed):
+    problem = Problem.make("regression", (4, 2, 2), seed=seed)
+    model = problem.fit()
+    errors = [model.map_.with_rank(rank).predict(problem.X) - problem.y for rank in (1, 2)]
+    risks = np.square(errors).sum(axis=2).mean(axis=1)
+    assert risks[1] > risks[0]
+    assert_close(model.risk_curve_[1:], risks)
+
+
 @tall_and_wide
 @affine_and_linear
 def test_special_cases_coincide(size, affine):

@@ -1,4 +1,4 @@
-"""What the six estimators share."""
+"""What the estimators share."""
 
 from __future__ import annotations
 
@@ -19,7 +19,25 @@ from rankmap._models.moments import Moments
 from rankmap._models.settings import DEFAULTS
 
 
-class LowRankEstimator(TransformerMixin, BaseEstimator):
+class MapEstimator(BaseEstimator):
+    """An estimator whose fit gives a ``map_``, from samples of any shape."""
+
+    def _require_fitted(self) -> None:
+        if not self.__sklearn_is_fitted__():
+            raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.three_d_array = True
+        return tags
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not self.__sklearn_is_fitted__():
+            return super()._repr_mimebundle_(**options)
+        return {"text/plain": repr(self), "text/html": self.map_._repr_html_()}
+
+
+class LowRankEstimator(TransformerMixin, MapEstimator):
     """The methods and fitted attributes of every estimator.
 
     Samples lie along the first axis and may have any shape. They may be NumPy, sparse, torch,
@@ -120,8 +138,7 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
 
     @property
     def _fitted(self) -> fitting.Fit:
-        if "_fit" not in vars(self):
-            raise NotFittedError(f"this {type(self).__name__} is not fitted yet. Call fit first.")
+        self._require_fitted()
         return self._fit
 
     def _on_device(self, values: Array) -> AnyArray:
@@ -190,12 +207,7 @@ class LowRankEstimator(TransformerMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.input_tags.three_d_array = True
+        tags.input_tags.sparse = True
         tags.input_tags.allow_nan = getattr(self, "missing", None) == "fill"
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not self.__sklearn_is_fitted__():
-            return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": self.map_._repr_html_()}

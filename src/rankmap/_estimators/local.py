@@ -5,15 +5,13 @@ from __future__ import annotations
 import os
 from typing import Any, Self
 
-from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
-
+from rankmap._estimators.base import MapEstimator
 from rankmap._maps.evaluation import Evaluation
 from rankmap._models.local_fit import fit_local
 from rankmap._models.local_model import LocalModel
 
 
-class LocalMap(BaseEstimator):
+class LocalMap(MapEstimator):
     """Restore signals, images or volumes of any size, with one linear map for each kind of patch.
 
     Fit it on clean samples, with ``noise`` or an ``operator`` or both, or on pairs of observed and
@@ -112,19 +110,8 @@ class LocalMap(BaseEstimator):
     @property
     def map_(self) -> LocalModel:
         """The fitted `LocalModel`."""
-        if not self.__sklearn_is_fitted__():
-            raise NotFittedError("this LocalMap is not fitted yet. Call fit first.")
+        self._require_fitted()
         return self._map
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_map" in vars(self)
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.three_d_array = True
-        return tags
-
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
-        if not self.__sklearn_is_fitted__():
-            return super()._repr_mimebundle_(**options)
-        return {"text/plain": repr(self), "text/html": self.map_._repr_html_()}

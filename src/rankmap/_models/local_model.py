@@ -14,6 +14,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import Array, Shape
 from rankmap._data.labelled import on_own_grid, turned_like
 from rankmap._data.memory import require_memory
+from rankmap._data.shapes import describe
 from rankmap._local.cascade import Cascade
 from rankmap._local.estimates import FirstEstimate
 from rankmap._local.likeness import Likeness
@@ -110,8 +111,8 @@ class LocalModel:
         ----------
         X : array of shape (n, ...), or list of arrays
             One image is ``[image]``. A Dask array stays lazy, and a DataArray keeps its labels.
-            The result has single precision,
-            unless the input has double precision or 32-bit integers. It is not clipped.
+            The result has single precision, unless the input has double precision or 32-bit
+            integers. It is not clipped.
         return_std : bool, default False
             Also return the standard deviation of each output's error.
         """
@@ -258,24 +259,21 @@ class LocalModel:
         """Return a label and a text for each of the main facts."""
         facts, problem = self.summary(), self._problem
         kind = describe_kind(self.axes, self.channels)
-        is_comparable = max(problem.factors) == 1
         if self.operator is not None and problem.is_fixed:
             shapes = self.operator.output_shape, self.operator.input_shape
-            size, is_comparable = (
-                " → ".join("×".join(map(str, s)) for s in shapes),
-                len(set(shapes)) == 1,
-            )
+            size, is_comparable = " → ".join(map(describe, shapes)), shapes[0] == shapes[1]
         else:
-            size = "any size" + f", enlarged {'×'.join(map(str, problem.factors))}" * (
-                not is_comparable
-            )
+            is_comparable = max(problem.factors) == 1
+            size = "any size"
+            if not is_comparable:
+                size += f", enlarged {describe(problem.factors)}"
         beside = [f"input {facts['input_psnr']:.2f}"] * is_comparable
         beside.append(f"{self.baseline_name} {facts['baseline_psnr']:.2f}")
         stages = "none: the first estimate could not be improved"
         if facts["stages"]:
             stages = (
                 f"{facts['stages']}, with {', '.join(map(str, facts['experts']))} experts, on "
-                f"patches of {'×'.join(map(str, facts['patch']))}"
+                f"patches of {describe(facts['patch'])}"
             )
         return [
             ("Map", f"local, for {kind}, {size}"),

@@ -131,6 +131,20 @@ def test_predict_into_rounds_for_integers_and_never_overwrites_its_source(denois
         denoiser.predict_into(noisy, noisy[:])
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.uint64])
+def test_predict_into_clips_to_wide_integers_without_wrapping_around(rng, dtype):
+    huge = (1e20 * rng.choice([-1, 1], (2, 20, 20))).astype(np.float32)
+    out, limits = np.empty((20, 20), dtype), np.iinfo(dtype)
+    rankmap.LocalMap(stages=0).fit(huge, huge).map_.predict_into(huge[0], out)
+    np.testing.assert_allclose(out, np.where(huge[0] > 0, float(limits.max), limits.min))
+
+
+def test_predict_into_refuses_to_store_nan_as_an_integer(denoiser):
+    overflowing = np.full((20, 20), 1e300)
+    with np.errstate(all="ignore"), pytest.raises(ValueError, match="NaN has no place"):
+        denoiser.predict_into(overflowing, np.empty((20, 20), np.uint8))
+
+
 def test_memory_does_not_grow_with_the_image(denoiser, large, small_tiles):
     small_tiles()
     peaks = []

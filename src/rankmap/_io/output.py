@@ -116,7 +116,7 @@ def cast(block: np.ndarray, dtype: np.dtype[Any]) -> np.ndarray:
         if block.dtype.kind != "f":
             return block.clip(low, high).astype(dtype)
         if np.isnan(block).any():
-            raise Refusal(f"NaN has no place among {dtype} values. Write .npy or .tif.")
+            raise Refusal(f"NaN has no place among {dtype} values. Write floats, as .npy or .tif.")
         # The largest 64-bit integers round up as floats, which would wrap around.
         top = high if float(high) == high else np.nextafter(float(high), 0)
         block = np.rint(block, dtype=np.result_type(block, dtype, np.float32))

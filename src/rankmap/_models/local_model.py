@@ -15,6 +15,7 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.labelled import on_own_grid, turned_like
 from rankmap._data.memory import require_memory
 from rankmap._data.shapes import describe
+from rankmap._io.output import cast
 from rankmap._local.cascade import Cascade
 from rankmap._local.estimates import FirstEstimate
 from rankmap._local.likeness import Likeness
@@ -158,9 +159,7 @@ class LocalModel:
                     f"{name} is the source, which later tiles need. Use another array."
                 )
         for where, values, spread in self.tiles(source, return_std=bars is not None):
-            if np.issubdtype(out.dtype, np.integer):
-                values = values.round().clip(np.iinfo(out.dtype).min, np.iinfo(out.dtype).max)
-            out[where] = values
+            out[where] = cast(values, np.dtype(out.dtype))
             if bars is not None:
                 bars[where] = spread
 

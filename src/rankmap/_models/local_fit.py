@@ -22,6 +22,7 @@ from rankmap._models.local_data import Pieces
 from rankmap._models.local_model import LocalModel, Record
 from rankmap._models.local_problem import LocalProblem
 from rankmap._models.local_samples import Collection
+from rankmap._models.settings import as_json, is_auto
 
 # By the number of axes: a patch's length and its stride, with the usual best first.
 _GREY = {1: [(32, 2), (16, 1), (64, 4)], 2: [(7, 2), (5, 2), (10, 2)], 3: [(5, 2), (4, 2)]}
@@ -81,13 +82,13 @@ def fit_local(
     variance = float(units[1].scale[0] ** 2)
     record = Record(
         parameters={
-            "operator": _label(operator),
-            "noise": _plain(noise),
-            "patch": _plain(patch),
-            "experts": _plain(experts),
-            "stages": _plain(stages),
-            "rank": _plain(rank),
-            "channels": _plain(channels),
+            "operator": as_json(operator),
+            "noise": _as_numbers(noise),
+            "patch": _as_numbers(patch),
+            "experts": as_json(experts),
+            "stages": as_json(stages),
+            "rank": as_json(rank),
+            "channels": as_json(channels),
             "random_state": int(random_state) if isinstance(random_state, Integral) else None,
         },
         samples=len(targets),
@@ -124,16 +125,9 @@ def _generator(random_state: Any) -> np.random.Generator:
         ) from None
 
 
-def _label(operator: Any) -> str | None:
-    from rankmap.operators import label
-
-    return None if operator is None else label(operator)
-
-
-def _plain(value: Any) -> Any:
-    """Return a setting in a form that JSON can hold."""
-    array = np.asarray(value)
-    return array.tolist() if value is None or array.dtype != object else repr(value)
+def _as_numbers(value: Any) -> Any:
+    """Return a setting as JSON can hold it. One for each axis or channel is short enough to list."""
+    return np.asarray(value).tolist() if np.ndim(value) else as_json(value)
 
 
 def _count(name: str, value: Any, least: int, most: int, default: Any = "auto") -> int | None:
@@ -158,7 +152,7 @@ def _designs(problem: LocalProblem, targets: Collection, patch: Any) -> list[Des
         strides = (min(step, max(1, n // 2)) for step, n in zip(steps, lengths, strict=True))
         return Design(lengths, tuple(strides), bool(problem.noise and problem.noise.gain))
 
-    if not (isinstance(patch, str) and patch == "auto"):
+    if not is_auto(patch):
         given = list(patch) if isinstance(patch, list | tuple) else [patch] * axes
         if len(given) != axes:
             raise ValueError(f"patch has {len(given)} lengths, but the samples have {axes} axes.")

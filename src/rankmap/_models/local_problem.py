@@ -185,12 +185,9 @@ def _any_size(given: Any, shape: Shape, has_channels: bool) -> tuple[Operator, S
     from rankmap import operators
 
     axes = len(shape) - has_channels
-    is_shapeless = isinstance(given, operators.Operator) and not given.has_shape
-    built = (
-        given.for_shape(shape, has_channels)
-        if is_shapeless
-        else operators.as_operator(given, shape)
-    )
+    if isinstance(given, operators.Operator):
+        given = given.for_shape(shape, has_channels)
+    built = operators.as_operator(given, shape)
     free = _without_shape(built, axes)
     if free is None:
         built.apply_adjoint(np.zeros((1, *built.output_shape)))  # Refuses one that has none.

@@ -111,7 +111,7 @@ def _weights(name: str, value: Any, space: Space) -> Array | None:
     return weights
 
 
-def _plain(value: Any) -> Any:
+def as_json(value: Any) -> Any:
     """Return a setting as JSON can hold it: itself, or a short description."""
     if value is None or isinstance(value, str) or type(value) in (bool, int, float):
         return value
@@ -180,7 +180,7 @@ class Settings:
             "data_weights": partial(_weights, "data_weights", space=outputs),
         }
         checked = {name: check(given[name]) for name, check in checks.items() if name in given}
-        parameters = {name: _plain(value) for name, value in given.items()}
+        parameters = {name: as_json(value) for name, value in given.items()}
         return cls(problem(**checked), inputs, outputs, parameters, (spaces, given))
 
     @property

@@ -178,12 +178,9 @@ class StageFitter:
             for expert, members in groups(stage.router.route(given)):
                 sums[expert] += squares[members].sum(axis=0)
                 counts[expert] += len(members)
-        variances = np.zeros_like(sums[:1])
-        for depth, nodes in enumerate(stage.router.sizes):
-            total, count = (a.reshape(nodes, -1, a.shape[-1]).sum(axis=1) for a in (sums, counts))
-            prior, parents = (
-                _VARIANCE_PRIOR * bool(depth),
-                variances.repeat(nodes // len(variances), 0),
-            )
-            variances = (total + prior * parents) / (count + prior)
+        totals, numbers = (by_depth(leaves, stage.router.sizes) for leaves in (sums, counts))
+        variances = totals[0] / numbers[0]
+        for total, count in zip(totals[1:], numbers[1:], strict=True):
+            parents = variances.repeat(len(total) // len(variances), 0)
+            variances = (total + _VARIANCE_PRIOR * parents) / (count + _VARIANCE_PRIOR)
         return variances.astype(np.float32)

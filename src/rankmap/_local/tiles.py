@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Shape
-from rankmap._local.cascade import Tiling
+from rankmap._local.cascade import Slices, Tiling
 
 TILE_VALUES = 2**20
 """A tile's outputs, with its halo, unless the halo would be most of that."""
@@ -19,41 +19,28 @@ WORKING_VALUES = 2**22
 _HALOS_PER_SIDE = 12
 
 
-class Span(NamedTuple):
-    """A tile along one axis."""
-
-    reads: tuple[slice, ...]
-    """The observed values that it needs, to be joined."""
-    keeps: slice
-    """The part of its outputs that the halo leaves."""
-    fills: slice
-    """Where that part lies in the whole output."""
-
-
 class Tile(NamedTuple):
-    spans: tuple[Span, ...]
+    """Part of a sample. With no ``reads`` and no ``keeps``, it is all of it."""
 
-    @property
-    def keeps(self) -> tuple[slice, ...]:
-        return tuple(span.keeps for span in self.spans)
+    reads: tuple[Slices, ...]
+    """For each axis, the observed values that it needs, to be joined."""
+    keeps: Slices
+    """The part of its outputs that the halo leaves."""
+    fills: Slices
+    """Where that part lies in the whole output."""
+    size: int
+    """Its outputs, with the halo."""
 
-    @property
-    def fills(self) -> tuple[slice, ...]:
-        return tuple(span.fills for span in self.spans)
-
-    @property
-    def size(self) -> int:
-        return prod(sum(part.stop - part.start for part in span.reads) for span in self.spans)
-
-    def read(self, part: Callable[[tuple[slice, ...]], Any], chosen: tuple[slice, ...] = ()) -> Any:
+    def read(self, part: Callable[[Slices], Any], chosen: Slices = ()) -> Any:
         """Return the observed values, given a function that returns those at some slices."""
-        if len(chosen) == len(self.spans):
+        if len(chosen) == len(self.reads):
             return part(chosen)
-        pieces = [self.read(part, (*chosen, each)) for each in self.spans[len(chosen)].reads]
+        pieces = [self.read(part, (*chosen, each)) for each in self.reads[len(chosen)]]
         return pieces[0] if len(pieces) == 1 else np.concatenate(pieces, axis=len(chosen))
 
 
-def _spans(length: int, count: int, axis: int, tiling: Tiling) -> list[Span]:
+def _spans(length: int, count: int, axis: int, tiling: Tiling) -> list[tuple[Slices, slice, slice]]:
+    """Return what each tile reads, keeps and fills along one axis."""
     factor, period, halo = (part[axis] for part in tiling[:3])
     edges = sorted({length * k // count // period * period for k in range(count)} | {length})
     spans = []
@@ -70,7 +57,7 @@ def _spans(length: int, count: int, axis: int, tiling: Tiling) -> list[Span]:
                 reads = [slice(0, -(-(high - length) // period) * period), slice(low, length)]
         before = sum(max(0, min(part.stop, start) - part.start) for part in reads)
         keeps = slice(before * factor, (before + stop - start) * factor)
-        spans.append(Span(tuple(reads), keeps, slice(start * factor, stop * factor)))
+        spans.append((tuple(reads), keeps, slice(start * factor, stop * factor)))
     return spans
 
 
@@ -95,4 +82,9 @@ def tiles_of(lengths: Shape, channels: int, tiling: Tiling) -> list[Tile]:
             break
         counts[max(cuttable, key=side)] += 1
     spans = [_spans(n, counts[axis], axis, tiling) for axis, n in enumerate(lengths)]
-    return list(map(Tile, product(*spans)))
+    tiles = []
+    for axes in product(*spans):
+        reads, keeps, fills = zip(*axes, strict=True)
+        places = prod(sum(part.stop - part.start for part in parts) for parts in reads)
+        tiles.append(Tile(reads, keeps, fills, per_value * places))
+    return tiles

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import groupby
 from math import prod
 from typing import Any
 
@@ -16,8 +16,9 @@ from rankmap._data.arrays import Array, Shape
 from rankmap._data.blas import thread_count
 from rankmap._data.memory import require_memory
 from rankmap._data.threads import reporter
+from rankmap._io.lazy import extent, whole
 from rankmap._local import crops
-from rankmap._local.cascade import Cascade
+from rankmap._local.cascade import Cascade, Slices
 from rankmap._local.deconvolution import Deconvolution
 from rankmap._local.likeness import Likeness, UnlikeInputWarning
 from rankmap._local.pieces import in_batches
@@ -25,7 +26,7 @@ from rankmap._local.tiles import WORKING_VALUES, Tile, tiles_of
 from rankmap._local.workers import in_parallel
 from rankmap._models.caller import outside_package
 from rankmap._models.local_problem import LocalProblem
-from rankmap._models.local_samples import Collection, finite
+from rankmap._models.local_samples import Collection, Sample, finite
 
 _BYTES_PER_VALUE = 80
 
@@ -43,7 +44,7 @@ class Restorer:
     cascade: Cascade
     likeness: Likeness | None
     with_bars: bool
-    _doubts: list[tuple[int, str]] = field(default_factory=list)
+    _doubts: list[tuple[int, str]] = field(default_factory=list, init=False)
 
     def _working(self, samples: Array) -> Array:
         if samples.dtype.kind == "c" and not self.problem.is_fixed:
@@ -59,10 +60,9 @@ class Restorer:
     def _windows(self, shape: Shape) -> list[crops.Window]:
         return crops.windows(self._mender, shape[: self.problem.axes]) if self._mender else []
 
-    def _examine(self, window: crops.Window, values: Any, name: str) -> crops.Finding:
+    def _examine(self, window: crops.Window, values: Array) -> crops.Finding:
         assert self._mender
-        observed = self._working(finite(values, name, window.reads)[None])
-        return crops.examine(self._mender, window, observed)
+        return crops.examine(self._mender, window, self._working(values[None]))
 
     def restore(
         self,
@@ -76,7 +76,7 @@ class Restorer:
         if self.likeness is not None and (found := self.likeness.difference(observed)):
             self._doubts.append((places[found[0]], found[1]))
         if (start := self._mender) and tile:
-            crops.mend(start, findings, observed, [span.reads[0] for span in tile.spans])
+            crops.mend(start, findings, observed, [parts[0] for parts in tile.reads])
         elif start:
             crops.mend(start, crops.examine_whole(start, observed), observed)
         keeps = tile.keeps if tile else ()
@@ -94,47 +94,35 @@ class Restorer:
                 stacklevel=outside_package(),
             )
 
-    def tiles_for(self, shape: Shape) -> list[Tile]:
-        """Return the tiles of a sample, or none if it is restored whole."""
-        tiling, tiles = self.cascade.tiling, []
-        if tiling is not None:
-            tiles = tiles_of(shape[: self.problem.axes], max(self.problem.channels, 1), tiling)
+    def _tiles(self, shape: Shape) -> list[Tile]:
+        made, axes = self.problem.output_shape(shape), self.problem.axes
+        if tiling := self.cascade.tiling:
+            tiles = tiles_of(shape[:axes], max(self.problem.channels, 1), tiling)
+        else:
+            tiles = [Tile((), (), whole(made[:axes]), prod(made))]
         # A wide kernel and many stages can make the tiles of a volume very large.
-        values = self._largest(tiles) if tiles else prod(self.problem.output_shape(shape))
-        if values > WORKING_VALUES:
+        if (values := max(tile.size for tile in tiles)) > WORKING_VALUES:
             require_memory(
                 _BYTES_PER_VALUE * values,
                 f"restoring {values:,} values at once, as this map must,",
                 "Use smaller samples, or fit with a smaller kernel or fewer stages.",
             )
-        return tiles if len(tiles) > 1 else []
-
-    def _largest(self, tiles: list[Tile]) -> int:
-        """Return the most outputs of a tile, with its halo."""
-        per_value = prod(self.problem.factors) * max(self.problem.channels, 1)
-        return per_value * max(tile.size for tile in tiles)
+        return tiles
 
     def _restore_tile(
         self, tile: Tile, values: Array, place: int, findings: list[crops.Finding]
     ) -> list[Array]:
         return [each[0] for each in self.restore(values[None], [place], tile, findings)]
 
-    def tiled(
-        self, source: Any, name: str, place: int = 0
-    ) -> Iterator[tuple[tuple[slice, ...], list[Array]]]:
+    def tiled(self, sample: Sample, place: int = 0) -> Iterator[tuple[Slices, list[Array]]]:
         """Yield where each tile of one sample belongs, and its results, in row-major order."""
-        shape = tuple(source.shape)
-        lengths = self.problem.output_shape(shape, name)[: self.problem.axes]
-        if not (tiles := self.tiles_for(shape)):
-            results = self.restore(finite(source[...], name)[None], [place])
-            yield tuple(slice(0, n) for n in lengths), [each[0] for each in results]
-            return
-        findings = [self._examine(w, source[w.reads], name) for w in self._windows(shape)]
-        together = max(1, min(thread_count(), WORKING_VALUES // self._largest(tiles)))
+        tiles = self._tiles(sample.shape)
+        findings = [self._examine(w, sample.read(w.reads)) for w in self._windows(sample.shape)]
+        together = max(1, min(thread_count(), WORKING_VALUES // max(tile.size for tile in tiles)))
         for start in range(0, len(tiles), together):
             wave = tiles[start : start + together]
             # Only this thread reads, so the source need not be safe for others.
-            read = [(t, t.read(lambda where: finite(source[where], name, where))) for t in wave]
+            read = [(tile, tile.read(sample.read)) for tile in wave]
             done = in_parallel(lambda job: self._restore_tile(*job, place, findings), read)
             for tile in wave:
                 yield tile.fills, done.pop(0)
@@ -144,23 +132,23 @@ class Restorer:
         shapes, count = self.problem.output_shapes(inputs), 1 + self.with_bars
         needed = 4 * count * sum(map(prod, shapes))
         require_memory(needed, "the result", "Restore fewer at a time, or use predict_into.")
-        is_large = {shape: bool(self.tiles_for(shape)) for shape in set(inputs.shapes)}
-        results: list[Any] = [[None] * len(inputs) for _ in range(count)]
-        lock, is_made = threading.Lock(), False
+        is_large = {shape: len(self._tiles(shape)) > 1 for shape in inputs.distinct}
+        results: list[Any] = [
+            None if inputs.is_array else [None] * len(inputs) for _ in range(count)
+        ]
+        lock = threading.Lock()
 
         def keep(index: int, where: Any, parts: list[Array]) -> None:
-            nonlocal is_made
             for side, part in enumerate(parts):
-                if inputs.is_array and not is_made:
+                if results[side] is None:
                     results[side] = np.empty((len(inputs), *shapes[0]), part.dtype)
                 elif results[side][index] is None:
                     results[side][index] = np.empty(shapes[index], part.dtype)
                 results[side][index][where] = part
-            is_made = True
 
         with reporter.get()("Apply", len(inputs)) as advance:
 
-            def whole(places: list[int]) -> None:
+            def restore_batch(places: list[int]) -> None:
                 with lock:
                     samples = inputs.stack(places)
                 restored = self.restore(samples, places)
@@ -170,72 +158,58 @@ class Restorer:
                 advance(len(places))
 
             batches = in_batches(inputs.shapes, prod(self.problem.factors))
-            in_parallel(whole, [each for each in batches if not is_large[inputs.shapes[each[0]]]])
+            small = [places for places in batches if not is_large[inputs.shapes[places[0]]]]
+            in_parallel(restore_batch, small)
             for index, shape in enumerate(inputs.shapes):
                 if is_large[shape]:
-                    name = f"sample {index} of {inputs.label}"
-                    for where, parts in self.tiled(inputs.sample(index), name, index):
+                    for where, parts in self.tiled(inputs.sample(index), index):
                         keep(index, where, parts)
                     advance(1)
         return results
 
-    def _fresh(self) -> Restorer:
-        return Restorer(self.problem, self.cascade, self.likeness, self.with_bars)
-
-    def _chunk_task(self, samples: Any) -> Array:
-        restorer = self._fresh()
-        results = restorer.all(Collection.of(samples, "a chunk of X"))
-        restorer.warn("a sample")
-        return np.stack(results)
-
-    def _tile_task(self, tile: Tile, values: Any, place: int, findings: list[Any]) -> Array:
-        restorer = self._fresh()
-        values = finite(values, f"a tile of sample {place}")
-        results = restorer._restore_tile(tile, values, place, findings)
-        restorer.warn()
+    def _task(self, name: str, work: Callable[..., list[Array]], *arguments: Any) -> Array:
+        """Run one Dask task, which gives its own warning and stacks its results."""
+        restorer = replace(self)  # The copy starts with no doubts.
+        results = work(restorer, *arguments)
+        restorer.warn(name)
         return np.stack(results)
 
     def lazily(self, inputs: Collection) -> list[Any]:
         """Return Dask arrays for a Dask array of samples."""
-        import dask
         import dask.array as da
+        from dask import delayed
 
         values, count = inputs.values, 1 + self.with_bars
         shape, dtype = self.problem.output_shapes(inputs)[0], result_type(values.dtype)
-        shared = dask.delayed(self, traverse=False)  # One copy of the model serves every task.
-        if not (tiles := self.tiles_for(inputs.shapes[0])):
-            values = values.rechunk(dict.fromkeys(range(1, values.ndim), -1))
-            chunks = [
-                da.from_delayed(
-                    dask.delayed(Restorer._chunk_task)(shared, chunk),
-                    (count, length, *shape),
-                    dtype,
-                )
-                for chunk, length in zip(values.to_delayed().ravel(), values.chunks[0], strict=True)
-            ]
-            return list(da.concatenate(chunks, axis=1))
+        shared = delayed(self, traverse=False)  # One copy of the model serves every task.
 
-        @cache
-        def findings(place: int) -> Any:
-            examine, name = dask.delayed(Restorer._examine), f"sample {place}"
-            return dask.delayed(list)(
-                [
-                    examine(shared, dask.delayed(w, traverse=False), values[place, *w.reads], name)
-                    for w in self._windows(inputs.shapes[0])
-                ]
-            )
+        def task(lengths: Shape, *arguments: Any) -> Any:
+            results = delayed(Restorer._task)(shared, *arguments)
+            return da.from_delayed(results, (count, *lengths), dtype)
 
-        def joined(place: int, tiles: list[Tile], axis: int = 0) -> Any:
-            if axis == self.problem.axes:
-                (tile,) = tiles
-                window = tile.read(lambda where: values[(place, *where)])
-                task = dask.delayed(Restorer._tile_task)(
-                    shared, dask.delayed(tile, traverse=False), window, place, findings(place)
-                )
-                lengths = (part.stop - part.start for part in tile.fills)
-                return da.from_delayed(task, (count, *lengths, *shape[axis:]), dtype)
-            starts = sorted({tile.fills[axis].start for tile in tiles})
-            rows = ([t for t in tiles if t.fills[axis].start == start] for start in starts)
-            return da.concatenate([joined(place, row, axis + 1) for row in rows], axis=axis + 1)
+        def of_chunk(chunk: Any, length: int) -> Any:
+            samples = delayed(Collection.of)(chunk, "a chunk of X")
+            return task((length, *shape), "a sample", Restorer.all, samples)
 
-        return list(da.stack([joined(place, tiles) for place in range(len(inputs))], axis=1))
+        def finding(place: int, window: crops.Window) -> Any:
+            part = delayed(finite)(values[place, *window.reads], f"sample {place}", window.reads)
+            return delayed(Restorer._examine)(shared, delayed(window, traverse=False), part)
+
+        def joined(place: int, findings: Any, tiles: list[Tile], axis: int = 0) -> Any:
+            if axis < self.problem.axes:
+                rows = (list(row) for _, row in groupby(tiles, lambda tile: tile.fills[axis]))
+                parts = [joined(place, findings, row, axis + 1) for row in rows]
+                return da.concatenate(parts, axis=axis + 1)
+            (tile,), name = tiles, f"sample {place}"
+            part = delayed(finite)(tile.read(lambda at: values[place, *at]), f"a tile of {name}")
+            arguments = delayed(tile, traverse=False), part, place, findings
+            return task(extent(tile.fills) + shape[axis:], name, Restorer._restore_tile, *arguments)
+
+        if len(tiles := self._tiles(inputs.shapes[0])) == 1:
+            chunks = values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed().ravel()
+            return list(da.concatenate(list(map(of_chunk, chunks, values.chunks[0])), axis=1))
+        windows, samples = self._windows(inputs.shapes[0]), []
+        for place in range(len(inputs)):
+            findings = delayed(list)([finding(place, window) for window in windows])
+            samples.append(joined(place, findings, tiles))
+        return list(da.stack(samples, axis=1))

@@ -58,21 +58,22 @@ class Pieces:
         needed = _BYTES_PER_VALUE * per_place * sum(prod(piece.lengths) for piece in pieces)
         require_memory(needed, "fitting a local map", "Use fewer or smaller samples.")
 
-        sides: list[dict[Piece, Array]] = [{}, {}]
+        read: dict[Piece, Given] = {}
         with reporter.get()("Read", len({piece.sample for piece in pieces})) as advance:
             for index, group in groupby(pieces, lambda piece: piece.sample):
-                parts = list(group)
-                sides[1] |= _cut(targets, index, parts, factors)
-                if observed is not None:
-                    ones = () if problem.is_fixed else (1,) * problem.axes
-                    sides[0] |= _cut(observed, index, parts, ones)
+                target, seen = targets.sample(index), observed.sample(index) if observed else None
+                for piece in group:
+                    where = () if problem.is_fixed else piece.slices((1,) * problem.axes)
+                    # Copies, since a view would keep its whole sample in memory.
+                    wanted = target.read(piece.slices(factors)).copy()
+                    read[piece] = Given(seen.read(where).copy() if seen else None, wanted)
                 advance(1)
 
         def batches(chosen: list[Piece]) -> list[Given]:
             result = []
             for places in in_batches([piece.lengths for piece in chosen], per_place):
-                seen, wanted = ([side.pop(chosen[i]) for i in places if side] for side in sides)
-                given = problem.as_batch(np.stack(seen), observed=True) if seen else None
+                seen, wanted = zip(*(read.pop(chosen[i]) for i in places), strict=True)
+                given = problem.as_batch(np.stack(seen), observed=True) if observed else None
                 result.append(Given(given, problem.as_batch(np.stack(wanted))))
             return [result[i] for i in rng.permutation(len(result))]
 
@@ -189,14 +190,6 @@ def _shared_lengths(
     if observed is not None and not problem.is_fixed:
         lengths = np.minimum(lengths, [shape[: problem.axes] for shape in observed.shapes])
     return list(map(tuple, lengths.tolist()))
-
-
-def _cut(side: Collection, index: int, pieces: list[Piece], factors: Shape) -> dict[Piece, Array]:
-    """Return copies of some pieces of a sample. With no factors, each is the whole sample."""
-    sample = side.sample(index)
-    places = [piece.slices(factors) if factors else () for piece in pieces]
-    parts = (side.checked(sample[where or ...], index, where).copy() for where in places)
-    return dict(zip(pieces, parts, strict=True))
 
 
 def _turned(batch: Array, rng: np.random.Generator) -> Array:

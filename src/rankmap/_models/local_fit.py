@@ -126,7 +126,7 @@ def _generator(random_state: Any) -> np.random.Generator:
 
 
 def _as_numbers(value: Any) -> Any:
-    """Return a setting as JSON can hold it. One for each axis or channel is short enough to list."""
+    """Return a setting as JSON can hold it, and in full if it is one for each axis or channel."""
     return np.asarray(value).tolist() if np.ndim(value) else as_json(value)
 
 

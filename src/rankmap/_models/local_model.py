@@ -22,7 +22,7 @@ from rankmap._local.likeness import Likeness
 from rankmap._maps.evaluation import Evaluation, evaluate_each
 from rankmap._models.local_apply import Restorer
 from rankmap._models.local_problem import LocalProblem
-from rankmap._models.local_samples import Collection, describe_kind
+from rankmap._models.local_samples import Collection, Sample, describe_kind
 from rankmap._models.summary import as_html
 
 if TYPE_CHECKING:
@@ -134,7 +134,7 @@ class LocalModel:
         order, and the bars are None unless they are asked for.
         """
         restorer = self._restorer(return_std)
-        for where, (values, *bars) in restorer.tiled(source, "the input"):
+        for where, (values, *bars) in restorer.tiled(Sample(source, "the input")):
             yield where, values, bars[0] if bars else None
         restorer.warn("the input")
 
@@ -173,7 +173,7 @@ class LocalModel:
         for index, shape in enumerate(clean.shapes):
             require_memory(40 * math.prod(shape), "simulating an observation", "Work on crops.")
             whole = tuple(slice(0, n - n % k) for n, k in zip(shape, problem.factors, strict=False))
-            target = clean.checked(clean.sample(index)[whole], index)
+            target = clean.sample(index).read(whole)
             target = target.astype(np.result_type(target, np.float32))
             seen = problem.simulate(problem.as_batch(target[None]), rng)
             yield (
@@ -209,7 +209,7 @@ class LocalModel:
             pairs = self._simulated(given, 0)
         else:
             self._problem.require_pairs(given, targets := Collection.of(turned_like(y, X), "y"))
-            pairs = ((given.stack([i])[0], targets.stack([i])[0]) for i in range(len(given)))
+            pairs = ((given.sample(i).read(), targets.sample(i).read()) for i in range(len(given)))
         restorer = self._restorer(with_bars=False)
 
         def triples() -> Iterator[tuple[Array, Array, Array]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -82,15 +82,11 @@ class Collection:
             firsts.setdefault(shape, index)
         return {shape: f"sample {index} of {self.label}" for shape, index in firsts.items()}
 
-    def sample(self, index: int) -> Any:
-        """Return a sample as something to slice, which reads no more than it must."""
-        if self.is_array and not isinstance(self.values, np.ndarray):
-            return _OneOf(self.values, index)
-        return _sliceable(self.values[index])
-
-    def checked(self, part: Any, index: int, where: tuple[slice, ...] = ()) -> Array:
-        """Return part of a sample as a NumPy array of finite numbers."""
-        return finite(part, f"sample {index} of {self.label}", where)
+    def sample(self, index: int) -> Sample:
+        name = f"sample {index} of {self.label}"
+        if self.is_array:  # On a disk or a device, ``values[index]`` could read all of it.
+            return Sample(self.values, name, (index,))
+        return Sample(_sliceable(self.values[index]), name)
 
     def stack(self, places: list[int]) -> Array:
         """Return whole samples of one shape."""
@@ -100,22 +96,22 @@ class Collection:
                 return finite(block, self.label)
             except ValueError:
                 pass  # One at a time, to name the sample.
-        return np.stack([self.checked(self.sample(index)[...], index) for index in places])
+        return np.stack([self.sample(index).read() for index in places])
 
 
-@dataclass(frozen=True)
-class _OneOf:
-    """One sample of an array on a disk or a device, where ``values[index]`` could read it all."""
+class Sample(NamedTuple):
+    """The sample ``values[row]``, of which no more is read than is asked for."""
 
     values: Any
-    index: int
+    name: str
+    row: tuple[int, ...] = ()
 
     @property
     def shape(self) -> Shape:
-        return tuple(self.values.shape[1:])
+        return tuple(self.values.shape[len(self.row) :])
 
-    def __getitem__(self, where: Any) -> Any:
-        return self.values[(self.index, *(() if where is ... else where))]
+    def read(self, where: tuple[slice, ...] = ()) -> Array:
+        return finite(self.values[(*self.row, *where) or ...], self.name, where)
 
 
 def finite(part: Any, name: str, where: tuple[slice, ...] = ()) -> Array:

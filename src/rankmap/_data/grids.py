@@ -86,9 +86,6 @@ class Grid:
             and all(_agree(each, other.coords[name]) for name, each in self.coords.items())
         )
 
-    def __hash__(self) -> int:
-        return hash(tuple(self.sizes.items()))
-
     @property
     def marks(self) -> tuple[str, ...] | None:
         """The coordinate of a grid of one dimension, as text that can stand for column names."""

@@ -12,8 +12,6 @@ from rankmap._data.arrays import Array
 from rankmap._data.grids import Grid
 from rankmap._data.space import Space
 
-UNLABELLED = Space(())
-
 
 class _NetCDFVariable:
     """A variable of netCDF4, which masks and unpacks as it reads, whatever type it declares."""
@@ -34,10 +32,10 @@ class _NetCDFVariable:
 
 def matched(
     values: Any, label: str, space: Space | None, observed: Space | None, *, learn: bool
-) -> tuple[Any, Space, Any]:
+) -> tuple[Any, Space | None, Any]:
     """Return the array in ``values``, the labels of its entries, and what labels its rows."""
     if fields.is_field(values):
-        space = space or UNLABELLED
+        space = space or Space(())
         field = fields.samples_first(values, space, observed, label)
         alignment = fields.alignment(field, space, observed, label)
         field = alignment(field) if alignment else field
@@ -45,7 +43,7 @@ def matched(
         return fields.values_of(field), Space((), grid=grid), field
     origin = frames.category_as_frame(values)
     if not frames.is_frame(origin):
-        return values, UNLABELLED, values if hasattr(type(values), "loc") else None
+        return values, None, values if hasattr(type(values), "loc") else None
     return *frames.read(frames.opened(origin), label, space, observed, learn=learn), origin
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -25,10 +24,6 @@ class LeftOut:
     def mask(self) -> Array:
         return np.frombuffer(self.flags, bool)
 
-    @cached_property
-    def count(self) -> int:
-        return int(np.count_nonzero(self.mask))
-
     def picked(self, places: Array) -> LeftOut | None:
         """Return the set among the entries at ``places``, of which -1 is a new one."""
         return LeftOut.of(self.mask[places] & (places >= 0))
@@ -39,9 +34,6 @@ class LeftOut:
         if xp is np:
             return np.where(self.mask & ~np.isinf(rows), rows.dtype.type(0), rows)
         return xp.where(arrays.beside(self.mask, rows) & ~xp.isinf(rows), xp.zeros_like(rows), rows)
-
-    def __repr__(self) -> str:
-        return f"<{self.count} of {len(self.flags)} entries>"
 
 
 def marked(values: Array, left_out: LeftOut | None) -> Array:

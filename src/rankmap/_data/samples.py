@@ -13,13 +13,10 @@ import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
-from rankmap._data.categories import Categories
-from rankmap._data.grids import Grid
 from rankmap._data.indexes import order_of
-from rankmap._data.intake import UNLABELLED, matched, numeric
-from rankmap._data.left_out import LeftOut
+from rankmap._data.intake import matched, numeric
 from rankmap._data.shapes import format_size, same_space
-from rankmap._data.space import Names, Space
+from rankmap._data.space import Space
 
 _GAP_ADVICE = (
     'Remove that sample, or fit with missing="fill", which autoencoders, denoisers, inverse maps '
@@ -37,15 +34,11 @@ class Samples:
 
     values: Any
     label: str
-    shape: Shape
-    names: Names = None
+    space: Space
     first: int = 0
     """The number of the first sample, where ``values`` is a piece of a larger array."""
-    categories: Categories = ()
-    grid: Grid | None = None
     origin: Any = None
     """The frame, series or field that the samples came as."""
-    left_out: LeftOut | None = None
     prepare: Callable[[AnyArray], AnyArray] | None = None
     """Deals with the missing values in flat rows, as they are read."""
 
@@ -68,7 +61,7 @@ class Samples:
         """
         if isinstance(values, Samples):
             return values
-        found, origin = UNLABELLED, None
+        found, origin = None, None
         if type(values) is not np.ndarray:
             values, found, origin = matched(values, label, space, observed, learn=learn)
         values = numeric(values, label)
@@ -83,23 +76,24 @@ class Samples:
             raise ValueError(
                 f"{label} has 0 {what}(s) (shape={shape}) while a minimum of 1 is required."
             )
-        return cls(values, label, shape[1:], found.names, 0, found.categories, found.grid, origin)
+        found = found._replace(shape=shape[1:], left_out=None) if found else Space(shape[1:])
+        return cls(values, label, found, 0, origin)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
     @property
-    def size(self) -> int:
-        return math.prod(self.shape)
+    def shape(self) -> Shape:
+        return self.space.shape
 
     @property
-    def space(self) -> Space:
-        return Space(self.shape, self.names, self.categories, self.grid, self.left_out)
+    def size(self) -> int:
+        return math.prod(self.space.shape)
 
     @property
     def present(self) -> Array:
         """A mask of the entries that are not left out."""
-        return ~self.left_out.mask if self.left_out else np.ones(self.size, bool)
+        return ~self.space.left_out.mask if self.space.left_out else np.ones(self.size, bool)
 
     def expect(self, shape: Shape, owner: str) -> Samples:
         """Return these samples, or refuse them if they are not of ``shape``, flat or not."""
@@ -140,7 +134,7 @@ class Samples:
 
     def as_classes(self) -> Array | None:
         """Return each sample's one number, or its level of one category, or else None."""
-        is_category = len(self.categories) == 1 == len(self.space.columns or ())
+        is_category = len(self.space.categories) == 1 == len(self.space.columns or ())
         if self.size > 1 and not is_category:
             return None
         rows = arrays.to_numpy(self.rows(0, len(self)))
@@ -289,7 +283,7 @@ class Block:
         """Return the block less the columns that its ``batch`` leaves out."""
         parts = list(self.parts)
         for index, (part, side) in enumerate(zip(self.parts, batch.sides, strict=True)):
-            if side.left_out:
+            if side.space.left_out:
                 columns = arrays.beside(np.flatnonzero(side.present), part)
                 parts[index] = arrays.namespace(part).take(part, columns, axis=1)
         return Block(parts, self.weights, self.span)

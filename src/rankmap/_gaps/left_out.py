@@ -27,7 +27,8 @@ def _leaving_out(samples: Samples, first: int) -> Samples:
     if mask.all() or (left_out := LeftOut.of(mask)) is None:
         return samples
     described = replace(samples, values=None, origin=None, first=samples.first + first)
-    return replace(samples, left_out=left_out, prepare=partial(_cleared, mask, described))
+    space = samples.space._replace(left_out=left_out)
+    return replace(samples, space=space, prepare=partial(_cleared, mask, described))
 
 
 def _may_be_masked(samples: Samples) -> bool:

@@ -127,7 +127,7 @@ def _leaving_out(batch: Batch, absent: Array, weights: Array) -> Batch:
             raise ValueError(f"every value of {blank} is NaN, so there is nothing to learn from.")
         left_out = LeftOut.of(absent[columns])
         prepare = left_out.cleared if left_out else None
-        sides.append(replace(side, left_out=left_out, prepare=prepare))
+        sides.append(replace(side, space=side.space._replace(left_out=left_out), prepare=prepare))
     return Batch(tuple(sides), None if batch.weights is None and weights.all() else weights)
 
 

@@ -79,10 +79,9 @@ class Dataset:
 
     def samples(self, values: Any = None, first: int = 0) -> Samples:
         """Return the data, or its block ``values``, such that errors name its file and row."""
-        shape, names, categories, grid, _ = self.space
         if values is None:  # A sparse file is fitted as its matrix.
             values = getattr(self.values, "matrix", self.values)
-        return Samples(values, self.source, shape, names, first, categories, grid)
+        return Samples(values, self.source, self.space, first)
 
     def with_columns(self, names: Sequence[str] | None) -> Dataset:
         """Return the columns ``names``, in that order; data with no names stays as it is.

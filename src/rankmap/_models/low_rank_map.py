@@ -259,9 +259,8 @@ class LowRankMap:
         """
         samples, outputs = self._samples(X, self._metadata.inputs), self._metadata.outputs
         # An operator such as a blur keeps a field's grid, but nothing says that it keeps names.
-        if samples.origin is not None and (
-            self._metadata.keeps_space or (samples.grid and self.kind in ("forward", "inverse"))
-        ):
+        keeps_grid = samples.space.grid and self.kind in ("forward", "inverse")
+        if samples.origin is not None and (keeps_grid or self._metadata.keeps_space):
             outputs = outputs.or_labels_of(samples.space)
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
@@ -393,8 +392,7 @@ class LowRankMap:
 
     def summary(self) -> dict[str, Any]:
         """Return the main facts, in a form that JSON can hold."""
-        expected = self._solution.diagnostics.expected_error
-        return summarise(self._metadata, self._solution, self.risk, expected)
+        return summarise(self._metadata, self._solution)
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The statistics behind unread diagnostics may be as large as the training data.

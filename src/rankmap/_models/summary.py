@@ -10,23 +10,21 @@ from rankmap._maps.solution import Solution
 from rankmap._models.metadata import PAIRED, FitMetadata
 
 
-def summarise(
-    metadata: FitMetadata, solution: Solution, risk: float, expected: float
-) -> dict[str, Any]:
-    spaces = metadata.inputs, metadata.outputs
-    absent = [space.left_out.count if space.left_out else 0 for space in spaces]
+def summarise(metadata: FitMetadata, solution: Solution) -> dict[str, Any]:
+    spaces, diagnostics = (metadata.inputs, metadata.outputs), solution.diagnostics
+    absent = [int(space.left_out.mask.sum()) if space.left_out else 0 for space in spaces]
+    left_out = sum(absent) if metadata.kind in PAIRED else absent[metadata.samples is spaces[1]]
+    known_outputs = metadata.outputs.size - absent[1]
     return {
         "kind": metadata.kind,
         "input_shape": list(metadata.inputs.shape),
         "output_shape": list(metadata.outputs.shape),
         "rank": len(solution.singular_values),
         "samples": metadata.count if math.isfinite(metadata.count) else None,
-        "risk": risk,
-        "risk_at_rank_0": float(solution.diagnostics.known_risks[0]),
-        "expected_rms_error": math.sqrt(expected / (metadata.outputs.size - absent[1])),
-        "left_out": sum(absent)
-        if metadata.kind in PAIRED
-        else absent[metadata.samples is spaces[1]],
+        "risk": diagnostics.risk,
+        "risk_at_rank_0": float(diagnostics.known_risks[0]),
+        "expected_rms_error": math.sqrt(diagnostics.expected_error / known_outputs),
+        "left_out": left_out,
         "filled": metadata.filling.cells if metadata.filling else 0,
         "parameters": dict(metadata.parameters),
         "chosen": dict(solution.chosen),

@@ -49,7 +49,7 @@ def gallery(
     for label, samples in sides.items():
         names = axis_names(samples.space)
         values = read(samples, 0, max(count, 256 if names else 1))
-        shown.append(Row(label, values[:count], names, label in signed, values, samples.grid))
+        shown.append(Row(label, values[:count], names, label in signed, values, samples.space.grid))
     if all(samples.size == 1 for samples in sides.values()):  # Single numbers make one line.
         shown = [Row(row.label, row.values.reshape(1, -1), signed=row.signed) for row in shown]
     return Sheet(grouped(shown), list(rows), titles).figure

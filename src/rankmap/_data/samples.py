@@ -17,6 +17,7 @@ from rankmap._data.indexes import order_of
 from rankmap._data.intake import matched, numeric
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Space
+from rankmap._data.threads import spans
 
 _GAP_ADVICE = (
     'Remove that sample, or fit with missing="fill", which autoencoders, denoisers, inverse maps '
@@ -246,8 +247,8 @@ class Batch:
 
     def blocks(self, rows: range, height: int, *, sparse: bool = False) -> Iterator[Block]:
         """Yield ``rows`` in blocks, less the samples with no weight. Inputs may stay ``sparse``."""
-        for start in range(rows.start, rows.stop, height):
-            stop = min(start + height, rows.stop)
+        for span in spans(rows, height):
+            start, stop = span.start, span.stop
             weights = None if self.weights is None else self.weights[start:stop]
             if weights is not None and not weights.any():
                 continue
@@ -259,14 +260,13 @@ class Batch:
                 used = arrays.beside(np.flatnonzero(weights), parts[0])
                 parts = [arrays.namespace(part).take(part, used, axis=0) for part in parts]
                 weights = weights[weights > 0]
-            yield Block(parts, weights, range(start, stop))
+            yield Block(parts, weights, span)
 
     def refuse_nonfinite(self, rows: range) -> None:
         """Raise the error for rows whose sums were not finite."""
-        height = max(1, 2**20 // self.width)
-        for start in range(rows.start, rows.stop, height):
+        for span in spans(rows, max(1, 2**20 // self.width)):
             for side in self.sides:
-                side.refuse_nonfinite(side.rows(start, min(start + height, rows.stop)), start)
+                side.refuse_nonfinite(side.rows(span.start, span.stop), span.start)
         raise ValueError("the samples' squares overflow double precision. Scale them down.")
 
 
@@ -278,6 +278,10 @@ class Block:
 
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
+
+    def joined(self) -> tuple[Array, Array]:
+        """Return NumPy's rows with inputs and targets side by side, and a weight for each."""
+        return np.hstack(self.parts), np.ones(len(self)) if self.weights is None else self.weights
 
     def without_left_out(self, batch: Batch) -> Block:
         """Return the block less the columns that its ``batch`` leaves out."""

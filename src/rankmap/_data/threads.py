@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
@@ -27,6 +27,11 @@ def silent(_task: str, _total: int) -> AbstractContextManager[Advance]:
 
 reporter: ContextVar[Reporter] = ContextVar("reporter", default=silent)
 """Given a task's name and its number of samples, opens a bar and yields its step function."""
+
+
+def spans(rows: range, height: int) -> Iterator[range]:
+    """Cut ``rows`` into consecutive ranges of at most ``height``."""
+    return (rows[start : start + height] for start in range(0, len(rows), height))
 
 
 def over_ranges(

@@ -2,37 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from rankmap._data import arrays
 from rankmap._data.arrays import Array, squares
-from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch
-from rankmap._data.threads import Advance
+from rankmap._data.reduction import reduce_on_host
+from rankmap._data.samples import Batch, Block
 from rankmap._maps.inversion import inverse_scales
+
+T = TypeVar("T")
 
 BLOCK_VALUES = 2**18
 
 
-def block_height(batch: Batch) -> int:
-    return max(BLOCK_VALUES // batch.width, min(batch.width, 256))
-
-
-def joint_blocks(batch: Batch, rows: range) -> Iterator[tuple[range, Array, Array]]:
-    """Yield each block's span, its inputs and targets side by side, and its weights."""
-    height = block_height(batch)
-    for start in range(rows.start, rows.stop, height):
-        stop = min(start + height, rows.stop)
-        parts = [arrays.to_numpy(side.rows(start, stop)) for side in batch.sides]
-        joint: Array = np.concatenate(parts, axis=1, dtype=batch.dtype)
-        weights = np.ones(stop - start) if batch.weights is None else batch.weights[start:stop]
-        if not weights.all():
-            joint[weights == 0] = 0  # Such a sample may hold anything.
-        yield range(start, stop), joint, weights
+def over_blocks(
+    batch: Batch, summarise: Callable[[Batch, Block], T], merge: Callable[[list[T]], T], task: str
+) -> T:
+    height = max(BLOCK_VALUES // batch.width, min(batch.width, 256))
+    return reduce_on_host(batch, summarise, merge, height=height, task=task)
 
 
 class Census(NamedTuple):
@@ -55,34 +45,28 @@ class Census(NamedTuple):
 
 def take_census(batch: Batch, stride: int) -> Census:
     """Read the batch once, and keep every sample whose number is a multiple of ``stride``."""
-    count = partial(_count, stride)
-    return reduce_rows(batch, count, _merge, grain=block_height(batch), task="Find gaps")
+    return over_blocks(batch, partial(_count, stride), _merge, "Find gaps")
 
 
-def _count(stride: int, batch: Batch, rows: range, advance: Advance) -> Census:
-    parts: list[Census] = []
-    for span, joint, weights in joint_blocks(batch, rows):
-        gaps = np.isnan(joint)
-        if (is_infinite := np.isinf(joint)).any():
-            sides = np.split(np.where(is_infinite, joint, 0), [batch.inputs], axis=1)
-            for side, part in zip(batch.sides, sides, strict=False):
-                side.refuse_nonfinite(part, span.start)
-        # A pair with no known target says nothing about the map, and would pass for evidence.
-        cells, weights = gaps.sum(axis=0), weights * ~gaps[:, -batch.sides[-1].size :].all(axis=1)
-        counted = ~gaps & (weights > 0)[:, None]
-        # Measured from one of its own values, a constant entry has no spread at all.
-        origin = np.nan_to_num(joint[counted.argmax(axis=0), np.arange(batch.width)])
-        moved, known = np.where(counted, joint - origin, 0), weights @ counted
-        step = weights @ moved * inverse_scales(known)
-        with np.errstate(over="ignore", invalid="ignore"):
-            scatter = np.maximum(weights @ squares(moved) - known * squares(step), 0)
-        if not np.isfinite(scatter).all():
-            raise ValueError("the samples' squares overflow double precision. Scale them down.")
-        kept = joint[-(batch.sides[0].first + span.start) % stride :: stride].copy()
-        own = Census(known, origin + step, scatter, cells, [weights], [kept])
-        parts = [_merge([*parts, own])]
-        advance(len(span))
-    return parts[0]
+def _count(stride: int, batch: Batch, block: Block) -> Census:
+    joint, weights = block.joined()
+    if np.isinf(joint).any():
+        for side, rows in zip(batch.sides, block.parts, strict=True):
+            side.refuse_nonfinite(np.where(np.isinf(rows), rows, 0), block.span.start)
+    gaps = np.isnan(joint)
+    # A pair with no known target says nothing about the map, and would pass for evidence.
+    weights = weights * ~gaps[:, -batch.sides[-1].size :].all(axis=1)
+    counted = ~gaps & (weights > 0)[:, None]
+    # Measured from one of its own values, a constant entry has no spread at all.
+    origin = np.nan_to_num(joint[counted.argmax(axis=0), np.arange(batch.width)])
+    moved, known = np.where(counted, joint - origin, 0), weights @ counted
+    step = weights @ moved * inverse_scales(known)
+    with np.errstate(over="ignore", invalid="ignore"):
+        scatter = np.maximum(weights @ squares(moved) - known * squares(step), 0)
+    if not np.isfinite(scatter).all():
+        raise ValueError("the samples' squares overflow double precision. Scale them down.")
+    kept = joint[-(batch.sides[0].first + block.span.start) % stride :: stride].copy()
+    return Census(known, origin + step, scatter, gaps.sum(axis=0), [weights], [kept])
 
 
 def _merge(parts: list[Census]) -> Census:

@@ -10,11 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape, adjoint
-from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch
-from rankmap._data.threads import Advance
+from rankmap._data.samples import Batch, Block
 from rankmap._gaps import covariance
-from rankmap._gaps.census import block_height, joint_blocks
+from rankmap._gaps.census import over_blocks
 from rankmap._gaps.covariance import Evidence, Shrunk
 from rankmap._gaps.gaussian import Dense
 from rankmap._gaps.patterns import Group
@@ -67,13 +65,10 @@ def _expected(
     return _Sums(weights.sum(), float(weights @ weights), *sums)
 
 
-def _expected_of_range(model: Dense, batch: Batch, rows: range, advance: Advance) -> _Sums:
-    parts: list[_Sums] = []
-    for span, joint, weights in joint_blocks(batch, rows):
-        gaps = np.isnan(joint)
-        parts = [_add([*parts, _expected(model, joint, weights, gaps, model.groups(gaps))])]
-        advance(len(span))
-    return parts[0]
+def _expected_of_block(model: Dense, _batch: Batch, block: Block) -> _Sums:
+    rows, weights = block.joined()
+    gaps = np.isnan(rows)
+    return _expected(model, rows, weights, gaps, model.groups(gaps))
 
 
 def _rounds(
@@ -142,7 +137,7 @@ def in_blocks(
     """Run the rounds with one pass over the batch in each."""
 
     def expect(model: Dense) -> Evidence:
-        summarise, grain = partial(_expected_of_range, model), block_height(batch)
-        return reduce_rows(batch, summarise, _add, grain=grain, task="Fill gaps").evidence(model)
+        sums = over_blocks(batch, partial(_expected_of_block, model), _add, "Fill gaps")
+        return sums.evidence(model)
 
     return _rounds(expect, start, grid, variances)

@@ -5,18 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from contextvars import Context
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._data.left_out import LeftOut, marked
-from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch
-from rankmap._data.threads import Advance
+from rankmap._data.reduction import reduce_on_host
+from rankmap._data.samples import Batch, Block
 from rankmap._maps.noise import Noise
-from rankmap._maps.ranks import errors_by_rank, first_minimum
+from rankmap._maps.ranks import errors_by_rank, first_minimum, head_sums
+from rankmap._maps.solution import Solution
 
 _BLOCK_VALUES = 2**19
 _CANCELLED = 1e-14
@@ -76,15 +76,6 @@ class Ranks(NamedTuple):
     decoder: Array
     """Flat rows, orthonormal under the evaluator's weights."""
     offset: Array
-
-
-class Simulation(NamedTuple):
-    """How clean samples stand for pairs, with the noise averaged over all its draws."""
-
-    clean_pairs: Callable[[Array], tuple[Array, Array]]
-    noise: Noise | None
-    noise_errors: Callable[[Noise], tuple[float, Array]]
-    """Returns the error that additive noise causes in ``predict``, and at each rank."""
 
 
 class Sums(NamedTuple):
@@ -181,14 +172,18 @@ class Evaluator:
             errors[1:] -= column_squares((codes[gaps[:, column]] * self._axes[:, column]).cumsum(1))
         return np.maximum(errors, 0)
 
-    def evaluation(self, sums: Sums) -> Evaluation:
-        """Return the errors of one sample, with its gaps counted like its known values."""
+    def evaluation(self, sums: Sums, count: int | None = None) -> Evaluation:
+        """Return the errors of one sample, with its gaps counted like its known values.
+
+        Where the rows that were summed are pixels, ``count`` says of how many samples.
+        """
         if not sums.weight:
             raise ValueError("every sample_weight is zero. Give some sample a weight.")
         weights = np.ones(len(sums.known)) if self.weights is None else self.weights
         if not weights @ sums.known:
             raise ValueError("every target is missing, so there is no error to measure.")
-        share = weights @ (sums.known > 0) / (weights @ sums.known)
+        rows = sums.weight / count if count else 1
+        share = rows * weights @ (sums.known > 0) / (weights @ sums.known)
 
         def mean(columns: Array) -> float:
             return float(share * (weights @ columns))
@@ -200,70 +195,63 @@ class Evaluator:
             mean(sums.unchanged) if self.comparable else None,
             mean(sums.about_own_mean),
             mean(sums.energy),
-            float(sums.weight),
-            int(np.count_nonzero(sums.known)),
+            float(count or sums.weight),
+            rows * int(np.count_nonzero(sums.known)),
         )
 
-    def __call__(
+    def total(
         self,
         batch: Batch,
         predict: Callable[[Array], Array] | None,
-        simulation: Simulation | None = None,
-    ) -> Evaluation:
-        """Evaluate on pairs, or on the clean samples of a ``simulation``.
+        clean_pairs: Callable[[Array], tuple[Array, Array]] | None = None,
+        noise: Noise | None = None,
+    ) -> Sums:
+        """Sum over pairs, or over the ``clean_pairs`` of samples, with no ``noise`` yet.
 
         ``predict`` is None where the highest rank is the whole map, which saves a product.
         """
-        summarise = partial(self._summarise, predict, simulation)
-        sums = reduce_rows(batch, summarise, Sums.total, grain=1024, task="Evaluate")
-        result = self.evaluation(sums)
-        if simulation is None or simulation.noise is None:
-            return result
-        noise = simulation.noise
-        noise = noise if noise.gain is None else noise.at(sums.signal / sums.weight)
-        own, by_rank = simulation.noise_errors(noise)
-        unchanged = result.unchanged_error
-        if unchanged is not None:
-            unchanged += noise.total_variance(len(self.training_mean)) * np.mean(sums.known > 0)
-        errors = result.errors + by_rank
-        return replace(result, error=result.error + own, errors=errors, unchanged_error=unchanged)
+        *others, last = batch.sides
+        prepare = last.prepare  # It waits until the gaps are noted.
 
-    def _summarise(
-        self,
-        predict: Callable[[Array], Array] | None,
-        simulation: Simulation | None,
-        batch: Batch,
-        rows: range,
-        advance: Advance,
-    ) -> Sums:
-        def of_block(parts: list[Array], gaps: Array | None, weights: Array | None) -> Sums:
-            inputs, targets = parts if simulation is None else simulation.clean_pairs(parts[0])
-            if gaps is not None and (simulation is None or targets is parts[0]):
-                targets = np.where(gaps, np.nan, targets)
-            targets = marked(targets, self.left_out)
-            sums = self.sums(inputs, targets, None if predict is None else predict(inputs), weights)
-            if simulation is None or simulation.noise is None or simulation.noise.gain is None:
-                return sums
-            signal = np.average(np.fmax(inputs, 0), axis=0, weights=weights)
-            return sums._replace(signal=sums.weight * signal)
-
-        # The last side is prepared here, so that its gaps are still known.
-        total, (*others, last) = _NO_SAMPLES, batch.sides
-        unprepared = Batch((*others, replace(last, prepare=None)), batch.weights)
-        for block in unprepared.blocks(rows, max(256, _BLOCK_VALUES // batch.width)):
-            parts: list[Array] = [np.asarray(part, batch.dtype) for part in block.on_host()]
-            gaps = None
-            if last.prepare is not None:
-                gaps, parts[-1] = np.isnan(parts[-1]), last.prepare(parts[-1])
+        def of_block(batch: Batch, block: Block) -> Sums:
+            parts, gaps = list(block.parts), None
+            if prepare is not None:
+                gaps, parts[-1] = np.isnan(parts[-1]), prepare(parts[-1])
             if not all(np.isfinite(part).all() for part in parts):
-                batch.refuse_nonfinite(block.span)
+                for side, rows in zip(batch.sides, parts, strict=True):
+                    side.refuse_nonfinite(rows, block.span.start)
+            inputs, targets = parts if clean_pairs is None else clean_pairs(parts[0])
+            if gaps is not None and targets is parts[-1]:
+                targets = np.where(gaps, np.nan, targets)
+            outputs = None if predict is None else predict(inputs)
+            sums = self.sums(inputs, marked(targets, self.left_out), outputs, block.weights)
+            if noise is None or noise.gain is None:
+                return sums
+            counts = np.ones(len(block)) if block.weights is None else block.weights
+            return sums._replace(signal=counts @ np.fmax(inputs, 0))
+
+        def quietly(batch: Batch, block: Block) -> Sums:
             # In a context of their own, the map's methods open no progress bars.
-            total = Sums.total([total, Context().run(of_block, parts, gaps, block.weights)])
-            advance(len(block.span))
-        return total
+            return Context().run(of_block, batch, block)
+
+        unprepared = Batch((*others, replace(last, prepare=None)), batch.weights)
+        height = max(256, _BLOCK_VALUES // batch.width)
+        return reduce_on_host(unprepared, quietly, Sums.total, height=height, task="Evaluate")
 
 
-_NO_SAMPLES = Sums(*[0] * len(Sums._fields))  # type: ignore[arg-type]
+def with_noise(clean: Evaluation, sums: Sums, noise: Noise, solution: Solution) -> Evaluation:
+    """Add to the errors on clean inputs what ``noise`` on them causes, over all its draws."""
+    noise = noise.at(sums.signal / sums.weight)
+    # A real part has half the variance of circular noise.
+    by_rank = head_sums(noise.variance_through(solution.encoder)) / (1 + solution.is_real)
+    own, unchanged = float(by_rank[-1]), clean.unchanged_error
+    if solution.filter is not None:
+        first, second = solution.matrix.product
+        own = noise.error_through(first, second, solution.filter)
+    if unchanged is not None:
+        unchanged += noise.total_variance(len(sums.known)) * np.mean(sums.known > 0)
+    errors = clean.errors + by_rank
+    return replace(clean, error=clean.error + own, errors=errors, unchanged_error=unchanged)
 
 
 def evaluate_each(triples: Iterable[tuple[Array, Array, Array]], training_mean: Any) -> Evaluation:
@@ -272,7 +260,7 @@ def evaluate_each(triples: Iterable[tuple[Array, Array, Array]], training_mean: 
     ``training_mean`` is one number, or one for each channel.
     """
     mean = np.atleast_1d(np.asarray(training_mean, float))
-    evaluator, total, count, comparable = Evaluator(mean, comparable=True), _NO_SAMPLES, 0, True
+    evaluator, parts, count, comparable = Evaluator(mean, comparable=True), [], 0, True
     for inputs, outputs, targets in triples:
         count += 1
         if inputs.shape != targets.shape:
@@ -280,13 +268,5 @@ def evaluate_each(triples: Iterable[tuple[Array, Array, Array]], training_mean: 
         sides = [side.reshape(-1, len(mean)) for side in (inputs, targets, outputs)]
         for start in range(0, len(sides[0]), _BLOCK_VALUES):
             given, wanted, made = (side[start:][:_BLOCK_VALUES].astype(float) for side in sides)
-            total = Sums.total([total, evaluator.sums(given, wanted, made)])
-    # Each pixel was summed as a sample.
-    result = replace(evaluator, comparable=comparable).evaluation(total)
-    pixels = total.weight / count
-    errors = {
-        name: value * pixels
-        for name in ("error", "mean_error", "unchanged_error", "variance", "energy", "size")
-        if (value := getattr(result, name)) is not None
-    }
-    return replace(result, count=float(count), **errors)
+            parts.append(evaluator.sums(given, wanted, made))
+    return replace(evaluator, comparable=comparable).evaluation(Sums.total(parts), count)

@@ -15,10 +15,9 @@ from rankmap._data.arrays import AnyArray, Array, adjoint, column_squares
 from rankmap._data.labelled import as_modes, labelled
 from rankmap._data.left_out import marked
 from rankmap._data.mapping import map_samples, require_finite, result_type
-from rankmap._data.reduction import reduce_rows
-from rankmap._data.samples import Batch
+from rankmap._data.reduction import reduce_on_host
+from rankmap._data.samples import Batch, Block
 from rankmap._data.space import Space
-from rankmap._data.threads import Advance
 from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
 from rankmap._maps.solution import Solution
 from rankmap._models.filling_map import FillingMap
@@ -233,24 +232,18 @@ class LearnedOperator(LowRankMap):
         room = int(np.count_nonzero(image_scales)) - len(span)
         data_axes = adjoint(self.decoder * data_scales**2)
 
-        def summarise(batch: Batch, rows: range, advance: Advance) -> Array:
-            sums = np.zeros(self.rank + 2)
-            for block in batch.blocks(rows, _BLOCK):
-                images, data = block.on_host()
+        def summarise(batch: Batch, block: Block) -> Array:
+            images, data = block.parts
+            with np.errstate(invalid="ignore"):
                 misfit = column_squares(data @ data_axes - images @ self.encoder)
                 images = images * image_scales
-                total = column_squares(images).sum()
-                reach = (
-                    column_squares(images - images @ adjoint(span) @ span).sum() if room else total
-                )
-                sums += np.append(misfit, [reach, total])
-                if not np.isfinite(sums).all():
-                    batch.refuse_nonfinite(block.span)
-                advance(len(block))
+                outside = images - images @ adjoint(span) @ span if room else images
+            sums = np.append(misfit, [column_squares(outside).sum(), column_squares(images).sum()])
+            if not np.isfinite(sums).all():
+                batch.refuse_nonfinite(block.span)
             return sums
 
-        with np.errstate(invalid="ignore"):
-            sums = reduce_rows(batch, summarise, np.add.reduce, grain=len(batch), task="Probe")
+        sums = reduce_on_host(batch, summarise, np.add.reduce, height=_BLOCK, task="Probe")
         misfit, (reach, total) = sums[:-2], sums[-2:]
         if reach <= 1e-20 * total:
             raise ValueError(

@@ -20,11 +20,10 @@ from rankmap._data.shapes import same_space
 from rankmap._data.space import Names, Space
 from rankmap._maps.apply import Chain
 from rankmap._maps.error_bars import ErrorBars
-from rankmap._maps.evaluation import Evaluation, Evaluator, Ranks, Simulation
+from rankmap._maps.evaluation import Evaluation, Evaluator, Ranks, with_noise
 from rankmap._maps.inversion import inverse_scales
-from rankmap._maps.noise import Noise
 from rankmap._maps.novelty import centred_rows
-from rankmap._maps.ranks import checked_rank, head_sums, rank_for_share
+from rankmap._maps.ranks import checked_rank, rank_for_share
 from rankmap._maps.solution import Solution, materialised, truncated
 from rankmap._models.metadata import FitMetadata, Kind
 from rankmap._models.model_file import write_model
@@ -320,10 +319,14 @@ class LowRankMap:
             The target of each input.
         sample_weight : array of shape (n,), optional
         """
-        metadata, batch = self._metadata, self._held_out(X, y, sample_weight)
-        simulation = Simulation(metadata.clean_pairs, metadata.noise, self._noise_errors)
+        batch, evaluator = self._held_out(X, y, sample_weight), self._evaluator
         predict = None if self._solution.filter is None else self.predict
-        return self._evaluator(batch, predict, simulation if y is None else None)
+        if y is not None:
+            return evaluator.evaluation(evaluator.total(batch, predict))
+        noise = self._metadata.noise
+        sums = evaluator.total(batch, predict, self._metadata.clean_pairs, noise)
+        clean = evaluator.evaluation(sums)
+        return clean if noise is None else with_noise(clean, sums, noise, self._solution)
 
     @property
     def _evaluator(self) -> Evaluator:
@@ -334,16 +337,6 @@ class LowRankMap:
             self._metadata.data_weights,
             self._metadata.outputs.left_out,
         )
-
-    def _noise_errors(self, noise: Noise) -> tuple[float, Array]:
-        """Return the error that noise on the inputs causes in `predict`, and at each rank."""
-        solution = self._solution
-        # A real part has half the variance of circular noise.
-        by_rank = head_sums(noise.variance_through(self.encoder)) / (1 + solution.is_real)
-        if solution.filter is None:
-            return float(by_rank[-1]), by_rank
-        first, second = solution.matrix.product
-        return noise.error_through(first, second, solution.filter), by_rank
 
     def simulate(
         self, X: Any, *, seed: int | np.random.Generator | None = None

@@ -13,7 +13,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.memory import require_memory
 from rankmap._data.samples import Samples
-from rankmap._data.threads import Advance, over_ranges
+from rankmap._data.threads import Advance, over_ranges, spans
 
 RowFunction: TypeAlias = Callable[[AnyArray, Any], AnyArray]
 """Maps flat rows to flat rows, and may use its second argument for the result."""
@@ -29,9 +29,9 @@ def require_finite(values: AnyArray) -> None:
         raise NotFiniteError("the result overflows. Scale the samples down, or pass float64.")
 
 
-def result_type(values: AnyArray, is_complex_map: bool) -> Any:
+def result_type(values: AnyArray, is_complex_map: bool = False, *, real: bool = False) -> Any:
     """Return the type of a map's result: single precision for single, and otherwise double."""
-    complex_ = is_complex_map or arrays.is_complex(values)
+    complex_ = not real and (is_complex_map or arrays.is_complex(values))
     single = arrays.is_single(values) or not arrays.has_double(values)
     return arrays.float_type(arrays.namespace(values), complex_=complex_, single=single)
 
@@ -54,23 +54,23 @@ def map_samples(
         each = partial(map_samples, function, shape=shape, dtype=dtype, task=task, height=height)
         return map_blocks(each, samples, shape, dtype)
 
-    def on_block(start: int, stop: int, out: Array | None) -> AnyArray:
-        rows = samples.rows(start, stop, sparse=sparse)
+    def on_block(span: range, out: Array | None = None) -> AnyArray:
+        rows = samples.rows(span.start, span.stop, sparse=sparse)
         try:
             with np.errstate(invalid="ignore", over="ignore"):
                 return function(rows, out)
         except NotFiniteError:
-            samples.refuse_nonfinite(samples.rows(start, stop), start)
+            samples.refuse_nonfinite(samples.rows(span.start, span.stop), span.start)
             raise
 
     count, size = len(samples), math.prod(shape)
     if arrays.is_on_device(values):
-        xp, step = arrays.namespace(values), 16 * height
-        blocks = [on_block(at, min(at + step, count), None) for at in range(0, count, step)]
+        xp = arrays.namespace(values)
+        blocks = [on_block(span) for span in spans(range(count), 16 * height)]
         return xp.reshape(xp.astype(xp.concat(blocks), dtype, copy=False), (count, *shape))
 
     if count <= height:
-        return on_block(0, count, None).astype(dtype, copy=False).reshape(count, *shape)
+        return on_block(range(count)).astype(dtype, copy=False).reshape(count, *shape)
 
     require_memory(
         count * size * np.dtype(dtype).itemsize,
@@ -80,12 +80,11 @@ def map_samples(
     result = np.empty((count, size), dtype)
 
     def on_range(rows: range, advance: Advance) -> None:
-        for start in range(rows.start, rows.stop, height):
-            stop = min(start + height, rows.stop)
-            out = result[start:stop]
-            if (block := on_block(start, stop, out)) is not out:
+        for span in spans(rows, height):
+            out = result[span.start : span.stop]
+            if (block := on_block(span, out)) is not out:
                 out[...] = block
-            advance(stop - start)
+            advance(len(span))
 
     over_ranges(on_range, count, grain=2 * height, task=task)
     return result.reshape(count, *shape)

@@ -2,21 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from rankmap._data import arrays
-from rankmap._data.arrays import AnyArray, Array
+from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.left_out import LeftOut, marked
-from rankmap._data.mapping import map_samples, require_finite, result_type
+from rankmap._data.mapping import RowFunction, map_samples, require_finite, result_type
 from rankmap._data.samples import Samples
 from rankmap._data.space import Space
 from rankmap._gaps.census import BLOCK_VALUES
-from rankmap._gaps.gaussian import Dense, Gaussian, LowRank, RealParts
+from rankmap._gaps.gaussian import Dense, Gaussian, LowRank
 from rankmap._gaps.smooth import Smooth
 
 _PREFIXES = ("gaps.inputs", "gaps.clean")
@@ -35,10 +36,6 @@ class Filler:
     def model(self) -> Gaussian:
         return self.source if isinstance(self.source, Gaussian) else self.source()
 
-    @property
-    def _of_rows(self) -> Gaussian | RealParts:
-        return RealParts(self.model) if self.in_parts else self.model
-
     def __reduce__(self) -> tuple[Any, ...]:
         return Filler, (self.model, self.left_out, self.in_parts)  # Less the training statistics.
 
@@ -54,54 +51,59 @@ class Filler:
         rows = rows if self.left_out is None else self.left_out.cleared(rows)
         if not xp.any(gaps := xp.isnan(rows)) or xp.any(xp.isinf(rows)):
             return rows
-        filled = self._of_rows.filled(arrays.to_numpy(rows), arrays.to_numpy(gaps))
+        filled = self._joined(self.model.filled(*self._split(arrays.to_numpy(rows))))
         dtype = result_type(rows, arrays.is_complex(filled))
         return xp.where(gaps, arrays.beside(filled, rows, dtype), xp.astype(rows, dtype))
 
+    def _split(self, rows: Array) -> tuple[Array, Array]:
+        """Return rows as the model takes them, and their gaps."""
+        if not self.in_parts:
+            return rows, np.isnan(rows)
+        return np.ascontiguousarray(rows, complex).view(float), np.isnan(rows).repeat(2, axis=1)
+
+    def _joined(self, rows: Array) -> Array:
+        return np.ascontiguousarray(rows).view(complex) if self.in_parts else rows
+
     def imputed(self, samples: Samples) -> AnyArray:
         """Return the samples with their gaps filled. Entries that are left out stay as they are."""
-        dtype = result_type(samples.values, self.in_parts or arrays.is_complex(self.model.mean))
-        return self._map(self._imputed, samples, samples.shape, dtype)
 
-    def _imputed(self, rows: AnyArray, _out: Array | None) -> AnyArray:
-        filled = self.filled(rows)
-        require_finite(filled)
-        xp = arrays.namespace(rows)
-        if self.left_out is None:
-            return xp.asarray(filled, copy=True) if filled is rows and xp is np else filled
-        return xp.where(arrays.beside(self.left_out.mask, rows), rows, filled)
+        def on_rows(rows: AnyArray, _out: Array | None) -> AnyArray:
+            filled, xp = self.filled(rows), arrays.namespace(rows)
+            require_finite(filled)
+            if self.left_out is None:
+                return xp.asarray(filled, copy=True) if filled is rows and xp is np else filled
+            return xp.where(arrays.beside(self.left_out.mask, rows), rows, filled)
+
+        dtype = result_type(samples.values, self.in_parts or arrays.is_complex(self.model.mean))
+        return _mapped(on_rows, samples, samples.shape, dtype)
 
     def variances(
-        self, samples: Samples, shape: arrays.Shape, linear: Callable[[Array], Array] | None = None
+        self, samples: Samples, shape: Shape, linear: Callable[[Array], Array] | None = None
     ) -> AnyArray:
         """Return the squared errors that filling leaves in the samples, or in a map of them."""
-        xp, is_single = arrays.namespace(samples.values), arrays.is_single(samples.values)
-        dtype = arrays.float_type(xp, complex_=False, single=is_single)
-        return self._map(
-            partial(self._variances, linear, int(np.prod(shape))), samples, shape, dtype
-        )
+        size = math.prod(shape)
 
-    def _variances(
-        self,
-        linear: Callable[[Array], Array] | None,
-        size: int,
-        given: AnyArray,
-        _out: Array | None,
-    ) -> AnyArray:
-        rows = arrays.to_numpy(given if self.left_out is None else self.left_out.cleared(given))
-        gaps, variances = np.isnan(rows), np.zeros((len(rows), size))
-        if gaps.any():
-            model = self._of_rows
-            variances = (
-                model.variances_through(gaps, linear, size) if linear else model.variances(gaps)
-            )
-            variances *= model.surprise(rows, gaps)
-        return arrays.beside(variances if linear else marked(variances, self.left_out), given)
+        def of_gaps(rows: Array, gaps: Array) -> Array:
+            model = self.model
+            if linear is None:  # Those of real and imaginary parts add up.
+                variances = model.variances(gaps).reshape(len(rows), size, -1).sum(axis=2)
+            else:
+                variances = model.variances_through(gaps, lambda x: linear(self._joined(x)), size)
+            return variances * model.surprise(rows, gaps)
 
-    def _map(self, function: Any, samples: Samples, shape: arrays.Shape, dtype: Any) -> AnyArray:
-        height = max(BLOCK_VALUES // max(samples.size, int(np.prod(shape))), 32)
-        unfilled = replace(samples, prepare=None)
-        return map_samples(function, unfilled, shape, dtype, task="Fill gaps", height=height)
+        def on_rows(given: AnyArray, _out: Array | None) -> AnyArray:
+            cleared = given if self.left_out is None else self.left_out.cleared(given)
+            rows, gaps = self._split(arrays.to_numpy(cleared))
+            variances = of_gaps(rows, gaps) if gaps.any() else np.zeros((len(rows), size))
+            return arrays.beside(variances if linear else marked(variances, self.left_out), given)
+
+        return _mapped(on_rows, samples, shape, result_type(samples.values, real=True))
+
+
+def _mapped(function: RowFunction, samples: Samples, shape: Shape, dtype: Any) -> AnyArray:
+    height = max(BLOCK_VALUES // max(samples.size, math.prod(shape)), 32)
+    unfilled = replace(samples, prepare=None)
+    return map_samples(function, unfilled, shape, dtype, task="Fill gaps", height=height)
 
 
 class Filling(NamedTuple):

@@ -11,7 +11,6 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -75,10 +74,6 @@ class Gaussian:
         """Return, for each pattern, rows R such that ``RᴴR`` is its errors' covariance."""
         raise NotImplementedError
 
-    def error_variances(self, group: Group) -> Array:
-        """Return, for each pattern, the diagonal of that covariance."""
-        return squares(self.error_roots(group)).sum(axis=1)
-
     def standardised(self, rows: Array, gaps: Array) -> Array:
         standard = rows - self.mean
         standard *= inverse_scales(self.scales)
@@ -95,7 +90,7 @@ class Gaussian:
         """Return the squared error to expect of each filled value, and zero elsewhere."""
         variances = np.zeros(gaps.shape)
         for group in self.groups(gaps):
-            variances[group.cells] = self.error_variances(group)[:, None, :]
+            variances[group.cells] = squares(self.error_roots(group)).sum(axis=1, keepdims=True)
         return variances
 
     def surprise(self, rows: Array, gaps: Array) -> Array | float:
@@ -153,10 +148,6 @@ class Dense(Gaussian):
         room = 1 / np.maximum(errors.diagonal(0, 1, 2).real, 1e-30)
         widening = np.sqrt(np.maximum(np.minimum(self.inflation[group.columns], room), 1))
         return inverses, errors * widening[:, :, None] * widening[:, None, :]
-
-    def error_variances(self, group: Group) -> Array:
-        _, errors = self.conditioned(group)
-        return np.abs(errors.diagonal(0, 1, 2)) * self.scales[group.columns] ** 2
 
     def error_roots(self, group: Group) -> Array:
         _, errors = self.conditioned(group)
@@ -254,31 +245,3 @@ class LowRank(Gaussian):
         return np.where(
             is_training, np.maximum(corrected, np.minimum(least, _MOST_DILUTION)), ratio
         )
-
-
-class RealParts(NamedTuple):
-    """Complex rows, under a model of their real and imaginary parts in turn."""
-
-    model: Gaussian
-
-    def filled(self, rows: Array, gaps: Array) -> Array:
-        return _joined(self.model.filled(_split(rows), gaps.repeat(2, axis=1)))
-
-    def variances(self, gaps: Array) -> Array:
-        parts = self.model.variances(gaps.repeat(2, axis=1))
-        return parts[:, ::2] + parts[:, 1::2]
-
-    def surprise(self, rows: Array, gaps: Array) -> Array | float:
-        return self.model.surprise(_split(rows), gaps.repeat(2, axis=1))
-
-    def variances_through(self, gaps: Array, linear: Callable[[Array], Array], size: int) -> Array:
-        gaps = gaps.repeat(2, axis=1)
-        return self.model.variances_through(gaps, lambda rows: linear(_joined(rows)), size)
-
-
-def _split(rows: Array) -> Array:
-    return np.ascontiguousarray(rows, complex).view(float)
-
-
-def _joined(rows: Array) -> Array:
-    return np.ascontiguousarray(rows).view(complex)

@@ -36,7 +36,6 @@ def grouped(gaps: Array, values_for: Callable[[int], int]) -> Iterator[Group]:
     """Yield every sample that has gaps once. A pattern of m gaps takes ``values_for(m)`` values."""
     counts, size = np.count_nonzero(gaps, axis=1), gaps.shape[1]
     order = np.argsort(counts.astype(np.min_scalar_type(size)), kind="stable")
-    marks = np.sin(np.arange(size) + 0.5)  # Their sums tell patterns apart.
     for rows in np.split(order, np.flatnonzero(np.diff(counts[order])) + 1):
         if not (count := int(counts[rows[0]])):
             continue
@@ -44,7 +43,7 @@ def grouped(gaps: Array, values_for: Callable[[int], int]) -> Iterator[Group]:
         columns = (np.flatnonzero(gaps[rows]) % size).reshape(len(rows), count)
         if len(rows) > 1 and len(rows) * values >= _WORTH_SHARING:
             alone = np.ones(len(rows), bool)
-            for members in _repeats(columns, marks, max(2, _WORTH_SHARING // values)):
+            for members in _repeats(columns, max(2, _WORTH_SHARING // values)):
                 alone[members] = False
                 yield Group(rows[members][None], columns[members[:1]])
             rows, columns = rows[alone], columns[alone]
@@ -53,11 +52,8 @@ def grouped(gaps: Array, values_for: Callable[[int], int]) -> Iterator[Group]:
             yield Group(rows[start : start + step, None], columns[start : start + step])
 
 
-def _repeats(columns: Array, marks: Array, least: int) -> Iterator[Array]:
-    """Yield the indices of each set of at least ``least`` equal rows."""
-    keys = np.einsum("ij->i", marks[columns])
-    order = np.argsort(keys)
-    edges = np.flatnonzero(np.diff(keys[order], prepend=-np.inf, append=np.inf))
-    for index in np.flatnonzero(np.diff(edges) >= least):
-        members = order[edges[index] : edges[index + 1]]
-        yield members[(columns[members] == columns[members[0]]).all(axis=1)]  # Keys can collide.
+def _repeats(columns: Array, least: int) -> list[Array]:
+    """Return the indices of each set of at least ``least`` equal rows."""
+    as_bytes = columns.view(f"V{columns[0].nbytes}").ravel()  # These sort faster than rows do.
+    _, pattern, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
+    return [np.flatnonzero(pattern == each) for each in np.flatnonzero(counts >= least)]

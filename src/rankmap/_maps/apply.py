@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,7 +43,6 @@ class Chain:
     end: Array
     filter: Filter | None = None
     is_real: bool = False
-    _plans: dict[Any, _Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # Two thin products are the cheaper at low rank, and one dense product at high rank.
@@ -51,6 +50,7 @@ class Chain:
         if len(self.matrices) > 1 and sum(matrix.size for matrix in self.matrices) >= size:
             self.matrices = [self.matrices[0] @ self.matrices[1]]
         self._is_complex = any(map(arrays.is_complex, (self.origin, self.end, *self.matrices)))
+        self._plans: dict[Any, _Plan] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Chain, (self.origin, self.matrices, self.end, self.filter, self.is_real)
@@ -97,8 +97,5 @@ class Chain:
         widest = len(self.end) if sparse else max(len(self.origin), len(self.end))
         height = max(2**17 // widest, min(2 * self.matrices[-1].shape[0], 1024), 64)
         function = self._on_sparse_rows if sparse else self.on_rows
-        dtype = result_type(samples.values, self._is_complex)
-        if self.is_real:
-            xp, single = arrays.namespace(samples.values), arrays.is_single(samples.values)
-            dtype = arrays.float_type(xp, complex_=False, single=single)
+        dtype = result_type(samples.values, self._is_complex, real=self.is_real)
         return map_samples(function, samples, shape, dtype, task=task, height=height, sparse=sparse)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
-from rankmap._data.mapping import map_samples
+from rankmap._data.mapping import map_samples, result_type
 from rankmap._data.samples import Samples
 from rankmap._maps.leverage import Leverage
 from rankmap._maps.novelty import centred_rows
@@ -43,7 +43,5 @@ class ErrorBars:
         return xp.sqrt(variance)
 
     def __call__(self, samples: Samples, shape: Shape) -> AnyArray:
-        xp, single = arrays.namespace(samples.values), arrays.is_single(samples.values)
-        single = single or not arrays.has_double(samples.values)
-        dtype = arrays.float_type(xp, complex_=False, single=single)
+        dtype = result_type(samples.values, real=True)
         return map_samples(self._on_rows, samples, shape, dtype, task="Error bars", height=256)

@@ -20,7 +20,6 @@ from rankmap._data.samples import Batch, Block
 from rankmap._data.space import Space
 from rankmap._maps.inversion import Inversion, inverse_scales, outside_share
 from rankmap._maps.solution import Solution
-from rankmap._models.filling_map import FillingMap
 from rankmap._models.low_rank_map import LowRankMap, read_only
 from rankmap._models.metadata import FitMetadata
 
@@ -152,8 +151,7 @@ class LearnedOperator(LowRankMap):
         return level**2 * float(np.mean(self._scales[1] ** 2))
 
     def _regress(self, data: Array, variance: float | None) -> Array:
-        complex_ = np.iscomplexobj(data) or np.iscomplexobj(self.encoder)
-        dtype = arrays.float_type(np, complex_=complex_, single=arrays.is_single(data))
+        dtype = result_type(data, np.iscomplexobj(self.encoder))
         if dtype not in self._in_precision:
             self._in_precision[dtype] = self._inversion.astype(dtype)
         return self._in_precision[dtype].solve(data.astype(dtype, copy=False), variance)
@@ -254,6 +252,4 @@ class LearnedOperator(LowRankMap):
 
 
 def as_model(solution: Solution, metadata: FitMetadata) -> LowRankMap:
-    if metadata.filling:
-        return FillingMap(solution, metadata)
     return (LearnedOperator if metadata.kind == "operator" else LowRankMap)(solution, metadata)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
+from rankmap._data.completion import completed, in_layout_of
 from rankmap._data.labelled import as_modes, code_space, labelled
 from rankmap._data.left_out import marked
 from rankmap._data.mapping import map_samples
@@ -39,6 +40,10 @@ def read_only(values: Array) -> Array:
     view = values.view()
     view.flags.writeable = False
     return view
+
+
+def _without_gaps(rows: Array) -> Array:
+    return np.where(np.isnan(rows), 0, rows)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -170,8 +175,8 @@ class LowRankMap:
         """The root mean square error to expect of each output on new samples."""
         pattern = self._error_pattern()
         variance = pattern / (pattern.sum() or 1.0) * self._solution.diagnostics.expected_error
-        if self._output_scales is not None:
-            variance = variance * inverse_scales(self._output_scales) ** 2
+        if self._metadata.data_weights is not None:
+            variance = variance * inverse_scales(self._metadata.data_weights)
         bars = marked(np.sqrt(variance), self._metadata.outputs.left_out)
         return read_only(bars.reshape(self.output_shape))
 
@@ -190,11 +195,6 @@ class LowRankMap:
         return ErrorBars(variance, solution.input_mean, leverage, solution.is_real, photons)
 
     @property
-    def _output_scales(self) -> Array | None:
-        weights = self._metadata.data_weights
-        return None if weights is None else np.sqrt(weights)
-
-    @property
     def _output_mean(self) -> Array:
         return marked(self._solution.output_mean, self._metadata.outputs.left_out)
 
@@ -208,6 +208,11 @@ class LowRankMap:
             solution.filter,
             solution.is_real,
         )
+
+    @cached_property
+    def _linear_part(self) -> Chain:
+        chain = self._chain
+        return replace(chain, origin=0 * chain.origin, end=np.zeros(len(chain.end)))
 
     @cached_property
     def _encoding(self) -> Chain:
@@ -225,16 +230,16 @@ class LowRankMap:
         return code_space(self.rank)
 
     def _samples(self, values: Any, space: Space, label: str = "X") -> Samples:
+        """Return samples of ``space``, to be read with no NaN where the map allows any."""
         observed, scalars = self._metadata.samples, not space.shape
         samples = Samples.of(values, label, space=space, observed=observed, scalars=scalars)
-        return self._prepared(samples.expect(space.shape, "rankmap"), space)
-
-    def _prepared(self, samples: Samples, space: Space) -> Samples:
-        """Return the samples, to be read with no NaN where the map allows any."""
-        return replace(samples, prepare=space.left_out.cleared) if space.left_out else samples
-
-    def _with_gap_errors(self, bars: AnyArray, samples: Samples) -> AnyArray:
-        return bars
+        samples, filling = samples.expect(space.shape, "rankmap"), self._metadata.filling
+        if filling is None:
+            return replace(samples, prepare=space.left_out.cleared) if space.left_out else samples
+        if label == "y":  # Missing targets are not filled: they count for nothing.
+            return replace(samples, prepare=_without_gaps)
+        filler = filling.inputs if space is self._metadata.inputs else filling.samples
+        return filler.reading(samples)
 
     def _held_out(self, X: Any, y: Any, weights: Any = None) -> Batch:
         """Return inputs and their targets or, without ``y``, clean samples to make them from."""
@@ -264,7 +269,10 @@ class LowRankMap:
         result = self._chain(samples, outputs.shape, "Apply")
         if not return_std:
             return labelled(result, samples, outputs)
-        bars = self._with_gap_errors(self._bars(samples, outputs.shape), samples)
+        bars = self._bars(samples, outputs.shape)
+        if filling := self._metadata.filling:
+            added = filling.inputs.variances(samples, outputs.shape, self._linear_part.on_rows)
+            bars = arrays.namespace(bars).sqrt(bars**2 + added)
         return labelled(result, samples, outputs), labelled(bars, samples, outputs)
 
     def impute(self, X: Any, *, return_std: bool = False) -> Any:
@@ -277,7 +285,16 @@ class LowRankMap:
         return_std : bool, default False
             Also return the error to expect of each filled value, and zero for the known ones.
         """
-        raise ValueError('impute needs a model that was fitted with missing="fill".')
+        metadata = self._metadata
+        if metadata.filling is None:
+            raise ValueError('impute needs a model that was fitted with missing="fill".')
+        samples, filler = self._samples(X, metadata.inputs), metadata.filling.inputs
+        as_given = partial(in_layout_of, X, space=metadata.inputs, observed=metadata.samples)
+        filled = as_given(completed(filler.imputed(samples), samples))
+        if not return_std:
+            return filled
+        bars = filler.variances(samples, samples.shape) ** 0.5
+        return filled, as_given(labelled(bars, samples, samples.space), rest=np.nan)
 
     def transform(self, X: Any) -> AnyArray:
         """Return each input's codes, of shape (n, rank)."""

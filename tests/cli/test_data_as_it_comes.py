@@ -109,7 +109,7 @@ def test_the_advice_on_gaps_works_when_followed(shell, holed):
 
 def test_a_table_is_completed(shell, birds, holed):
     gentoo = birds.index[birds["species"] == "Gentoo"][-1]
-    holed.loc[gentoo, "species"] = None
+    holed.loc[gentoo, "species"] = float("nan")
     holed.to_csv("holed.csv", index=False)
     holed.assign(year=2024).iloc[:, ::-1].to_csv("new.csv", index=False)
     shell("fit autoencoder holed.csv --missing fill --categories species -o m")

@@ -122,7 +122,8 @@ def _separator(text: Any, options: Options) -> str:
         numbers = sum(is_number(cell) for row in rows if len(row) > 1 for cell in row)
         faults = [any(_RUN_TOGETHER.search(c) and not is_number(c) for c in row) for row in rows]
         score[sep], fits[sep] = numbers / (1 + np.mean(faults)), numbers and np.mean(faults) < 0.5
-        names = (_split(line, sep) for line in head if not re.search(r"\d,\d", line))
+        # The last line may be a footer, but is no header.
+        names = (_split(line, sep) for line in head[:-1] if not re.search(r"\d,\d", line))
         named[sep] = len(max(rows, key=len)) in (len(n) for n in names if all(map(is_word, n[1:])))
     sep = max("\t;|,", key=lambda sep: (score[sep], named[sep]))  # In a tie the first wins.
     if fits[" "] and (sep == "," or not score[sep]):  # Spaces also come within labels and numbers.

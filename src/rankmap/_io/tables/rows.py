@@ -35,7 +35,8 @@ class _Pattern:
                 break
         if not alike:
             raise Refusal("it has no rows of numbers. Save the values as plain numbers.")
-        self.width, numbers = max(alike, key=lambda k: k[1] * len(alike[k]) ** 2)
+        # A note such as "Run 7 of 12" can tie with a lone sample, which is mostly numbers.
+        self.width, numbers = max(alike, key=lambda k: (k[1] * len(alike[k]) ** 2, 2 * k[1] > k[0]))
         like = alike[self.width, numbers]
         like = like[len(like) // 2 :][-10:]  # The first may be settings or a header.
         votes = (sum(is_number(c) - is_word(c) / 2 for c in cs) for cs in zip(*like, strict=True))
@@ -212,6 +213,12 @@ def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> i
             numbered.append(place)
         if values >= pattern.values and not pattern.is_setting(cells):
             break
+    is_named = bool(numbered) and _names_its_labels(rows[numbered[0] :])
+    if worded and is_named:
+        # A title can have as many words as R's header, which leaves the labels unnamed.
+        number, cells = rows[worded[-1]]
+        if len(cells) < pattern.width and rows[numbered[0]][0] > number + 1:
+            return numbered[0]
     if worded:
         for upper in worded[:-1]:
             _require_title(rows[upper : worded[-1] + 1], pattern.is_spaced or len(worded) > 2)
@@ -219,12 +226,16 @@ def _find_header(rows: list[Row], pattern: _Pattern, is_known: bool | None) -> i
     if not numbered:
         return None
     rows = rows[numbered[0] :]
-    corner, *labels = (_text(cells[0]) for _, cells in rows[:9])
-    is_named = LABEL_NAME.fullmatch(corner) and 2 * labels.count(corner) < len(labels)
     verdict = is_known or is_named or _is_header(rows, pattern)
     if verdict is None:
         raise doubt(_show(rows[0]), ("column names", "header"), ("the first sample", "noheader"))
     return numbered[0] if verdict else None
+
+
+def _names_its_labels(rows: list[Row]) -> bool:
+    """Return whether the first row starts with a name, such as id, for the labels below it."""
+    corner, *labels = (_text(cells[0]) for _, cells in rows[:9])
+    return bool(LABEL_NAME.fullmatch(corner)) and 2 * labels.count(corner) < len(labels)
 
 
 def _require_title(rows: list[Row], is_prose: bool) -> None:

@@ -111,20 +111,24 @@ class Space(NamedTuple):
         return np.array([found.get(name, -1) for name in self.names])
 
     @classmethod
-    def from_json(cls, shape: list[int], names: list[str] | None) -> Space:
-        return cls(tuple(shape), None if names is None else tuple(names))
-
-    def with_record(
-        self, side: int, header: Mapping[str, Any], tensors: Mapping[str, Array]
+    def restore(
+        cls,
+        shape: list[int],
+        names: list[str] | None,
+        side: int,
+        header: Mapping[str, Any],
+        tensors: Mapping[str, Array],
     ) -> Space:
-        """Return the space with all that `label_record` gave for this side."""
+        """Return a file's space, with all that `label_record` gave for its side."""
         record = header["labels"][side] if "labels" in header else {}
         categories = record.get("categories", {})
         mask = tensors.get(f"left_out.{side}")
-        return self._replace(
-            left_out=None if mask is None else LeftOut.of(mask.reshape(self.size)),
-            categories=tuple((column, tuple(levels)) for column, levels in categories.items()),
-            grid=Grid.restore(record["grid"], tensors, self.shape) if "grid" in record else None,
+        return cls(
+            tuple(shape),
+            None if names is None else tuple(names),
+            tuple((column, tuple(levels)) for column, levels in categories.items()),
+            Grid.restore(record["grid"], tensors, tuple(shape)) if "grid" in record else None,
+            None if mask is None else LeftOut.of(mask.reshape(math.prod(shape))),
         )
 
 

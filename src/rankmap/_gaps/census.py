@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,16 +12,11 @@ from rankmap._data.reduction import reduce_on_host
 from rankmap._data.samples import Batch, Block
 from rankmap._maps.inversion import inverse_scales
 
-T = TypeVar("T")
-
 BLOCK_VALUES = 2**18
 
 
-def over_blocks(
-    batch: Batch, summarise: Callable[[Batch, Block], T], merge: Callable[[list[T]], T], task: str
-) -> T:
-    height = max(BLOCK_VALUES // batch.width, min(batch.width, 256))
-    return reduce_on_host(batch, summarise, merge, height=height, task=task)
+def block_height(batch: Batch) -> int:
+    return max(BLOCK_VALUES // batch.width, min(batch.width, 256))
 
 
 class Census(NamedTuple):
@@ -45,7 +39,8 @@ class Census(NamedTuple):
 
 def take_census(batch: Batch, stride: int) -> Census:
     """Read the batch once, and keep every sample whose number is a multiple of ``stride``."""
-    return over_blocks(batch, partial(_count, stride), _merge, "Find gaps")
+    count = partial(_count, stride)
+    return reduce_on_host(batch, count, _merge, height=block_height(batch), task="Find gaps")
 
 
 def _count(stride: int, batch: Batch, block: Block) -> Census:

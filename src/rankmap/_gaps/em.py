@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from rankmap._data.arrays import Array, Shape, adjoint
+from rankmap._data.reduction import reduce_on_host
 from rankmap._data.samples import Batch, Block
 from rankmap._gaps import covariance
-from rankmap._gaps.census import over_blocks
+from rankmap._gaps.census import block_height
 from rankmap._gaps.covariance import Evidence, Shrunk
 from rankmap._gaps.gaussian import Dense
 from rankmap._gaps.patterns import Group
@@ -137,7 +138,8 @@ def in_blocks(
     """Run the rounds with one pass over the batch in each."""
 
     def expect(model: Dense) -> Evidence:
-        sums = over_blocks(batch, partial(_expected_of_block, model), _add, "Fill gaps")
+        summarise = partial(_expected_of_block, model)
+        sums = reduce_on_host(batch, summarise, _add, height=block_height(batch), task="Fill gaps")
         return sums.evidence(model)
 
     return _rounds(expect, start, grid, variances)

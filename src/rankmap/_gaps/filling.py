@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,12 +15,8 @@ from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.left_out import LeftOut, marked
 from rankmap._data.mapping import RowFunction, map_samples, require_finite, result_type
 from rankmap._data.samples import Samples
-from rankmap._data.space import Space
 from rankmap._gaps.census import BLOCK_VALUES
-from rankmap._gaps.gaussian import Dense, Gaussian, LowRank
-from rankmap._gaps.smooth import Smooth
-
-_PREFIXES = ("gaps.inputs", "gaps.clean")
+from rankmap._gaps.gaussian import Gaussian
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,39 +114,3 @@ class Filling(NamedTuple):
     @property
     def samples(self) -> Filler:
         return self.clean or self.inputs
-
-    def tensors(self) -> dict[str, Array | None]:
-        return {
-            f"{prefix}.{field.name}": getattr(filler.model, field.name)
-            for prefix, filler in zip(_PREFIXES, (self.inputs, self.clean), strict=True)
-            if filler
-            for field in fields(filler.model)
-        }
-
-    @classmethod
-    def of_tensors(cls, tensors: dict[str, Array], spaces: Sequence[Space], cells: int) -> Filling:
-        """Undo `tensors`, given the spaces of the inputs and of the clean samples."""
-
-        def filler(prefix: str, space: Space) -> Filler:
-            wide = Smooth if f"{prefix}.stiffness" in tensors else LowRank
-            form = Dense if f"{prefix}.precision" in tensors else wide
-            names = {field.name: f"{prefix}.{field.name}" for field in fields(form)}
-            parts = {name: tensors[key] for name, key in names.items() if key in tensors}
-            return Filler(form(**parts), space.left_out, len(parts["mean"]) > space.size)
-
-        has_clean = f"{_PREFIXES[1]}.mean" in tensors
-        clean = filler(_PREFIXES[1], spaces[1]) if has_clean else None
-        return cls(filler(_PREFIXES[0], spaces[0]), clean, cells)
-
-
-def tensor_shapes(sizes: Sequence[int]) -> dict[str, tuple[int | None, ...]]:
-    """Return the shape that each of `Filling.tensors` must have, given its model's size."""
-    shapes: dict[str, tuple[int | None, ...]] = {}
-    for prefix, size in zip(_PREFIXES, sizes, strict=True):
-        shapes |= {
-            f"{prefix}.{name}": (size,) for name in ("mean", "scales", "inflation", "residual")
-        }
-        shapes |= {f"{prefix}.{name}": (size, size) for name in ("precision", "sandwich")}
-        shapes |= {f"{prefix}.factors": (None, size), f"{prefix}.count": (1,)}
-        shapes |= {f"{prefix}.stiffness": (3,), f"{prefix}.grid": (None,)}
-    return shapes

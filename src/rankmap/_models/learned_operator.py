@@ -63,14 +63,10 @@ class LearnedOperator(LowRankMap):
     @cached_property
     def _scales(self) -> tuple[Array, Array]:
         """The square roots of the weights on images and on data."""
-        metadata = self._metadata
+        images, data = self._metadata.image_weights, self._metadata.data_weights
         return (
-            np.ones(metadata.inputs.size)
-            if metadata.image_weights is None
-            else metadata.image_weights**0.5,
-            np.ones(metadata.outputs.size)
-            if metadata.data_weights is None
-            else metadata.data_weights**0.5,
+            np.ones(self._metadata.inputs.size) if images is None else images**0.5,
+            np.ones(self._metadata.outputs.size) if data is None else data**0.5,
         )
 
     @cached_property

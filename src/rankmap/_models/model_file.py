@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import os
-from dataclasses import replace
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ import numpy as np
 from rankmap._data.arrays import Array
 from rankmap._data.space import Space, label_record
 from rankmap._fit.problems import PROBLEMS
-from rankmap._gaps.filling import Filling, tensor_shapes
+from rankmap._gaps.filling import Filler, Filling
+from rankmap._gaps.gaussian import Dense, LowRank
+from rankmap._gaps.smooth import Smooth
 from rankmap._io import container
 from rankmap._io.container import prefixed, under
 from rankmap._maps.filters import Filter
@@ -30,18 +33,14 @@ _PASSTHROUGH = ("passthrough.encoder", "passthrough.decoder", "passthrough.gains
 _CURVES = ("risk_curve", "expected_curve", "error_pattern")
 
 
-def write_model(
-    path: str | os.PathLike[str],
-    solution: Solution,
-    metadata: FitMetadata,
-) -> None:
+def write_model(path: str | os.PathLike[str], solution: Solution, metadata: FitMetadata) -> None:
     solution, record = materialised(solution), metadata.given_operator
     if record is not None and not isinstance(record, tuple):
         from rankmap.operators import describe
 
         record = describe(record)
-    inversion, filling = solution.diagnostics.inversion, metadata.filling
-    diagnostics, added = solution.diagnostics, solution.filter
+    diagnostics, added, filling = solution.diagnostics, solution.filter, metadata.filling
+    inversion = diagnostics.inversion
     leverage = diagnostics.leverage._asdict() if diagnostics.leverage else {}
     if leverage.get("axes") is diagnostics.novelty.axes:
         leverage = {"weights": leverage["weights"]}
@@ -69,24 +68,31 @@ def write_model(
     }
     arrays = {
         **{name: getattr(solution, name) for name in _MAP},
-        **{name: getattr(solution.diagnostics, name) for name in _CURVES},
+        **{name: getattr(diagnostics, name) for name in _CURVES},
         **{name: np.array([getattr(diagnostics, name)]) for name in _TOTALS},
         **dict(passthrough),
         **prefixed("leverage", leverage),
         "target_mean": metadata.target_mean,
         "image_weights": metadata.image_weights,
         "data_weights": metadata.data_weights,
-        **prefixed("novelty", solution.diagnostics.novelty._asdict()),
+        **prefixed("novelty", diagnostics.novelty._asdict()),
         **prefixed("search", solution.curves),
         **prefixed("noise", vars(metadata.noise) if metadata.noise else {}),
         **prefixed("inversion", inversion._asdict() if inversion else {}),
-        **(filling.tensors() if filling else {}),
+        **prefixed("gaps.inputs", _gap_model(filling.inputs if filling else None)),
+        **prefixed("gaps.clean", _gap_model(filling.clean if filling else None)),
         **operator_arrays,
         **label_arrays,
     }
     leaves_out = metadata.inputs.left_out or metadata.outputs.left_out
     is_plain = not (leaves_out or added or solution.is_real)
     container.write(path, header, arrays, format_version=1 if is_plain else 2)
+
+
+def _gap_model(filler: Filler | None) -> dict[str, Array]:
+    if filler is None:
+        return {}
+    return {field.name: getattr(filler.model, field.name) for field in fields(filler.model)}
 
 
 def _parse_solution(header: dict[str, Any], arrays: dict[str, Array]) -> Solution:
@@ -115,6 +121,23 @@ def _parse_solution(header: dict[str, Any], arrays: dict[str, Array]) -> Solutio
     return Solution(matrix, *means, diagnostics, header["chosen"], curves, "real" in header)
 
 
+def _parse_filler(
+    path: str | os.PathLike[str],
+    arrays: dict[str, Array],
+    prefix: str,
+    space: Space,
+    in_parts: bool = False,
+) -> Filler:
+    parts, size = under(prefix, arrays), space.size * (1 + in_parts)
+    shapes: dict[str, Any] = dict.fromkeys(["mean", "scales", "inflation", "residual"], (size,))
+    shapes |= dict.fromkeys(["precision", "sandwich"], (size, size))
+    shapes |= {"factors": (None, size), "count": (1,), "stiffness": (3,), "grid": (None,)}
+    container.require_sound(path, arrays, {f"{prefix}.{name}": shapes[name] for name in shapes})
+    form = Dense if "precision" in parts else Smooth if "stiffness" in parts else LowRank
+    model = form(**{field.name: parts[field.name] for field in fields(form) if field.name in parts})
+    return Filler(model, space.left_out, in_parts)
+
+
 def parse_model(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
 ) -> tuple[Solution, FitMetadata]:
@@ -127,12 +150,8 @@ def parse_model(
         operator_arrays = prefixed("operator", under("operator", arrays))
         metadata = FitMetadata(
             PROBLEMS[header["kind"]].kind,
-            Space.from_json(header["input_shape"], header["input_names"]).with_record(
-                0, header, arrays
-            ),
-            Space.from_json(header["output_shape"], header["output_names"]).with_record(
-                1, header, arrays
-            ),
+            Space.restore(header["input_shape"], header["input_names"], 0, header, arrays),
+            Space.restore(header["output_shape"], header["output_names"], 1, header, arrays),
             header["count"] or math.inf,
             arrays["target_mean"],
             header["parameters"],
@@ -143,11 +162,10 @@ def parse_model(
             tuple(header.get("arguments", ())),
         )
         if "filled" in header:
-            spaces = metadata.inputs, metadata.samples
-            sizes = spaces[0].size * (1 + solution.is_real), spaces[1].size
-            container.require_sound(path, arrays, tensor_shapes(sizes))
-            filling = Filling.of_tensors(arrays, spaces, header["filled"])
-            metadata = replace(metadata, filling=filling)
+            filler = partial(_parse_filler, path, arrays)
+            inputs = filler("gaps.inputs", metadata.inputs, in_parts=solution.is_real)
+            clean = filler("gaps.clean", metadata.samples) if "gaps.clean.mean" in arrays else None
+            metadata = replace(metadata, filling=Filling(inputs, clean, header["filled"]))
         p, q, rank = metadata.inputs.size, metadata.outputs.size, solution.singular_values.size
         shapes: dict[str, Any] = dict(
             zip(_MAP, [(p, rank), (rank, q), (rank,), (p,), (q,)], strict=True)

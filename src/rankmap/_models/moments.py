@@ -150,21 +150,20 @@ class Moments:
         """The shape of one sample of ``y``, or None."""
         return next((space.shape for space in self._directions[0].spaces[1:]), None)
 
+    def _mean(self, side: int) -> Array:
+        statistics = self._directions[0]
+        space, flat = statistics.spaces[side], np.split(statistics.mean, [statistics.inputs])[side]
+        return marked(flat, space.left_out).reshape(space.shape).copy()
+
     @property
     def mean(self) -> Array:
         """The mean of ``X``, shaped like one sample."""
-        statistics = self._directions[0]
-        mean = marked(statistics.mean[: statistics.inputs], statistics.spaces[0].left_out)
-        return mean.reshape(self.shape).copy()
+        return self._mean(0)
 
     @property
     def target_mean(self) -> Array | None:
         """The mean of ``y``, or None."""
-        statistics, shape = self._directions[0], self.target_shape
-        if shape is None:
-            return None
-        mean = marked(statistics.mean[statistics.inputs :], statistics.spaces[1].left_out)
-        return mean.reshape(shape).copy()
+        return None if self.target_shape is None else self._mean(1)
 
     def _products(self) -> list[Array]:
         statistics = self._directions[0]
@@ -241,7 +240,7 @@ class Moments:
                     f"{path} holds a model, not statistics. Open it with rankmap.load."
                 )
             spaces = tuple(
-                Space.from_json(space["shape"], space["names"]).with_record(side, header, tensors)
+                Space.restore(space["shape"], space["names"], side, header, tensors)
                 for side, space in enumerate(header["spaces"])
             )
             backward = (direction("backward", spaces[::-1]),) if "backward.mean" in tensors else ()

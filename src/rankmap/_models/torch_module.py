@@ -58,18 +58,13 @@ def build(solution: Solution, inputs: Space, outputs: Space, dtype: Any) -> Any:
     dtype = dtype or torch.get_default_dtype()
     if np.iscomplexobj(solution.encoder) or np.iscomplexobj(solution.output_mean):
         dtype = torch.promote_types(dtype, torch.complex64)
-    first, second, end, added = (
-        solution.encoder,
-        solution.decoder,
-        solution.output_mean,
-        solution.filter,
-    )
-    if added is not None:
+    end, added = solution.output_mean, solution.filter
+    if added is None:
+        first, second = solution.encoder, solution.decoder
+    else:
         (first, second), end = solution.matrix.product, end - added(solution.input_mean[None])[0]
-    encoder, decoder = (
-        _linear(first, -solution.input_mean @ first, dtype),
-        _linear(second, end, dtype),
-    )
+    encoder = _linear(first, -solution.input_mean @ first, dtype)
+    decoder = _linear(second, end, dtype)
     middle = {"encoder": encoder, "decoder": decoder}
     layers = OrderedDict(
         flatten=torch.nn.Flatten(-len(inputs.shape)),

@@ -177,6 +177,16 @@ def test_gaps_in_the_targets_count_for_nothing_at_any_rank(rng):
     )
 
 
+def test_the_gap_that_is_named_is_in_a_sample_that_counts(rng):
+    samples, weights = normal(rng, 20, 4), np.arange(20) != 3
+    model = rankmap.Autoencoder(rank=2).fit(samples)
+    samples[[3, 9], 2] = np.nan
+    with pytest.raises(ValueError, match="sample 9, entry 2"):
+        model.evaluate(samples, sample_weight=weights)
+    with pytest.raises(ValueError, match="sample 9, entry 2"):
+        model.fit(samples, sample_weight=weights)
+
+
 def test_samples_of_any_sizes_are_evaluated_pixel_by_pixel(rng):
     targets = [rng.integers(0, 256, (*shape, 3), np.uint8) for shape in [(5, 7), (9, 4)]]
     inputs, outputs = ([each + rng.normal(0, s, each.shape) for each in targets] for s in (9, 3))

@@ -154,6 +154,14 @@ def test_a_device_with_no_double_precision(kind, complex_):
     assert model.score(send(queries), send(answers)) == pytest.approx(score, rel=1e-4)
 
 
+def test_error_bars_of_gaps_on_a_device_with_no_double_precision(rng):
+    samples, device = rng.integers(0, 9, (40, 4), np.uint8), strict.Device("no_float64")
+    model = rankmap.Autoencoder(rank=2, missing="fill").fit(samples)
+    _, bars = model.predict(strict.asarray(samples, device=device), return_std=True)
+    found = np.from_dlpack(bars.to_device(strict.Device("CPU_DEVICE")))
+    np.testing.assert_allclose(found, model.predict(samples, return_std=True)[1], 1e-4)
+
+
 def test_single_precision_on_a_device_loses_no_digits_to_an_offset(rng):
     samples = (1e4 + rng.normal(size=(200, 5))).astype(np.float32)
     model = rankmap.Autoencoder(rank=2).fit(samples)

@@ -6,9 +6,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
-
-from rankmap._data.arrays import Array, to_numpy
 from rankmap._data.samples import Batch, Block
 from rankmap._data.threads import Advance, over_ranges, spans
 
@@ -45,17 +42,8 @@ def reduce_on_host(
     def of_range(batch: Batch, rows: range, advance: Advance) -> T:
         parts: list[T] = []
         for span in spans(rows, height):
-            parts = [merge([*parts, summarise(batch, _on_host(batch, span))])]
+            parts = [merge([*parts, summarise(batch, batch.on_host(span))])]
             advance(len(span))
         return parts[0]
 
     return reduce_rows(batch, of_range, merge, grain=height, task=task)
-
-
-def _on_host(batch: Batch, span: range) -> Block:
-    sides = (to_numpy(side.rows(span.start, span.stop)) for side in batch.sides)
-    parts: list[Array] = [np.asarray(rows, batch.dtype) for rows in sides]
-    weights = None if batch.weights is None else batch.weights[span.start : span.stop]
-    if weights is not None and not weights.all():  # Such a sample may hold anything.
-        parts = [np.where(weights[:, None] > 0, part, 0) for part in parts]
-    return Block(parts, weights, span)

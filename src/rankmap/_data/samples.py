@@ -262,11 +262,20 @@ class Batch:
                 weights = weights[weights > 0]
             yield Block(parts, weights, span)
 
+    def on_host(self, span: range) -> Block:
+        """Return rows in NumPy, in the batch's type. Those with no weight become zeros."""
+        sides = (arrays.to_numpy(side.rows(span.start, span.stop)) for side in self.sides)
+        parts: list[Array] = [np.asarray(rows, self.dtype) for rows in sides]
+        weights = None if self.weights is None else self.weights[span.start : span.stop]
+        if weights is not None and not weights.all():  # Such a sample may hold anything.
+            parts = [np.where(weights[:, None] > 0, part, 0) for part in parts]
+        return Block(parts, weights, span)
+
     def refuse_nonfinite(self, rows: range) -> None:
         """Raise the error for rows whose sums were not finite."""
         for span in spans(rows, max(1, 2**20 // self.width)):
-            for side in self.sides:
-                side.refuse_nonfinite(side.rows(span.start, span.stop), span.start)
+            for side, part in zip(self.sides, self.on_host(span).parts, strict=True):
+                side.refuse_nonfinite(part, span.start)
         raise ValueError("the samples' squares overflow double precision. Scale them down.")
 
 

@@ -140,6 +140,55 @@ def test_replicates_count_once_with_no_groups_given(tablets, items, scans, jitte
     assert coverage(model, X[test], y[test]) >= 0.85
 
 
+@pytest.mark.parametrize(("items", "scans"), [(35, 900), (400, 70)])
+@pytest.mark.parametrize("is_shuffled", [False, True])
+def test_replicates_count_once_however_many_the_rows(items, scans, is_shuffled, rng):
+    X = normal(rng, items + 1000, 70)
+    y = X @ normal(rng, 70, 3) / 8 + 0.5 * normal(rng, len(X), 3)
+    order = rng.permutation(items * scans) if is_shuffled else slice(None)
+    inputs = (X[:items].repeat(scans, axis=0) + 0.01 * normal(rng, items * scans, 70))[order]
+    targets, test = y[:items].repeat(scans, axis=0)[order], (X[items:], y[items:])
+    model, stream = ReducedRankRegression().fit(inputs, targets), ReducedRankRegression()
+    once = ReducedRankRegression().fit(X[:items], y[:items])
+    assert rms(model.predict(test[0]) - test[1]) < 1.1 * rms(once.predict(test[0]) - test[1])
+    assert coverage(model, *test) >= 0.9
+    for rows in np.array_split(np.arange(len(inputs)), 7):
+        stream.partial_fit(inputs[rows], targets[rows])
+    assert_close(stream.predict(test[0], True), np.array(model.predict(test[0], True)), 1e-7)
+
+
+@pytest.mark.parametrize("count", [400, 25_000])
+def test_rows_that_repeat_by_chance_are_independent(count, rng):
+    X = rng.integers(0, 2, (count, 3)).astype(float)
+    y = (X @ [1.0, -0.7, 0.4] + 0.7 * normal(rng, count) > 0.3).astype(float)
+    model, plain = ReducedRankRegression().fit(X, y), Ridge(0.0).fit(X, y)
+    assert model.coef_ == pytest.approx(plain.coef_, abs=0.02)
+    assert model.map_.std == pytest.approx(rms(plain.predict(X) - y), rel=0.02)
+    rows, weights = np.unique(np.c_[X, y], axis=0, return_counts=True)
+    counted = ReducedRankRegression().fit(rows[:, :3], rows[:, 3], sample_weight=3 * weights)
+    assert_close(counted.predict(X, True), np.array(model.predict(X, True)))
+
+
+def test_bars_of_an_exact_target_cover_its_rounding(rng):
+    X = rng.integers(0, 50, (300, 4)) + 1e3
+    y = np.c_[X[:, 0] - X[:, 1] - 6, X[:, 2] + normal(rng, 300)]
+    model = ReducedRankRegression().fit(X[:60], y[:60])
+    assert coverage(model, X[60:], y[60:], (..., 0)) == 1
+    assert model.map_.std[0] < 1e-9
+
+
+def test_one_wild_sample_does_not_choose_the_ridge():
+    table = statsmodels.api.datasets.star98.load_pandas().data.to_numpy()
+    X, y, ratios = table[:, 2:], table[:, :2], []
+    for seed in range(5000, 5015):
+        train, test = np.split(np.random.default_rng(seed).permutation(len(X)), [180])
+        peer = make_pipeline(StandardScaler(), RidgeCV(np.logspace(-4, 6, 41)))
+        fits = (each.fit(X[train], y[train]) for each in (ReducedRankRegression(), peer))
+        ours, theirs = (rms(each.predict(X[test]) - y[test]) for each in fits)
+        ratios.append(ours / theirs)
+    assert np.mean(ratios) < 1.05
+
+
 def test_replicated_images_keep_their_prior(xrays, rng):
     train, test = xrays[0][300:340], xrays[1][:100]
     again = train.repeat(4, axis=0) + 1e-3 * normal(rng, 160, 28, 28)

@@ -24,8 +24,10 @@ _FOLDS = 10
 
 def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
     """Return folds of the kept rows that keep replicates together, or none if there are none."""
-    kept = statistics.kept
-    if kept is None or statistics.groups.max() + 1 == len(kept):
+    if (kept := statistics.examples) is None:
+        return ()
+    # Folds of a small share of the items would choose the settings for too few samples.
+    if not statistics.independent_count / 2 <= statistics.groups.max() + 1 < len(kept):
         return ()
     inputs, targets = np.hsplit(kept.rows(), [statistics.inputs])
     batch = Batch.of(Samples.of(inputs, "X"), Samples.of(targets, "y"), kept.weights)

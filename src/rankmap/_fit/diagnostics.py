@@ -12,12 +12,12 @@ from rankmap._data.arrays import Array, column_squares, squares, weighted_square
 from rankmap._fit.factorise import Factorisation
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
-from rankmap._fit.leave_one_out import with_uneven_weights
+from rankmap._fit.leave_one_out import LeaveOneOut
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.pairs import PosedPairs, PosedPassthrough
 from rankmap._fit.posed import Posed
 from rankmap._linalg.svd import Product, truncated_svd
-from rankmap._linalg.tolerances import FEW_DIGITS, SAFE_DIFFERENCE
+from rankmap._linalg.tolerances import CENTRING_ERROR, FEW_DIGITS, GRAM_ROUNDING, SAFE_DIFFERENCE
 from rankmap._maps.leverage import Leverage
 from rankmap._maps.novelty import COMPONENTS, Novelty
 from rankmap._maps.ranks import at_rank, tail_sums
@@ -156,16 +156,19 @@ class PairDiagnostics(Diagnostics):
     @cached_property
     def _uncertainty(self) -> tuple[float, float, float, float]:
         """A correction of the estimated error, and what `GCV.uncertainty` returns."""
-        posed, error, uneven = self.posed, self.posed.pairs.test_error, None
-        ridge, typical, freedom = error.uncertainty(posed.ridge)
-        if isinstance(error, GCV):
-            uneven = with_uneven_weights(error.spectrum, posed.statistics, ridge, posed.affine)
-        correction, typical = uneven or (1.0, typical)
+        error, examples = self.posed.pairs.test_error, self.posed.statistics.examples
+        correction, (ridge, typical, freedom) = 1.0, error.uncertainty(self.posed.ridge)
+        if isinstance(error, GCV) and examples and np.ptp(examples.weights):
+            correction, typical = LeaveOneOut(error, slice(None)).with_uneven_weights(ridge)
         return correction, ridge, typical, freedom
 
     @cached_property
     def full_rank_variance(self) -> Array:
-        return self._uncertainty[0] * self.posed.pairs.test_error.by_target(self.posed.ridge)
+        posed = self.posed
+        # A target that follows exactly from the inputs still has a rounding error.
+        size = posed.pairs.spectrum.target_squares / posed.statistics.count
+        rounding = GRAM_ROUNDING**2 * size + (CENTRING_ERROR * abs(posed.output_mean)) ** 2
+        return self._uncertainty[0] * posed.pairs.test_error.by_target(posed.ridge) + rounding
 
     @cached_property
     def expected_error(self) -> float:

@@ -24,14 +24,6 @@ _LEAST_GAP = 0.05
 """Singular values closer than this count as this far apart, or ties would cost without bound."""
 
 
-def varying_targets(spectrum: Spectrum) -> Array:
-    """Say which targets vary in themselves, whatever a filter of the inputs leaves of them."""
-    sums = spectrum.problem.sums
-    if isinstance(sums, Gram):
-        return sums.target_squares > 0
-    return np.logical_or(sums.targets.any(axis=0), sums.residual_squares > 0)
-
-
 @dataclass(frozen=True, eq=False)
 class GCV:
     """Generalised cross-validation, taken separately along each of the decoder's directions.
@@ -56,6 +48,14 @@ class GCV:
         # Correlated residuals, taken as uncorrelated, hide the noise in the directions that a map
         # keeps. And where least squares interpolates, the estimate can fall to zero by chance.
         return 1 / 4 if self.targets is None and self.freedom else 1 / 30
+
+    @cached_property
+    def varying_targets(self) -> Array:
+        """Which targets vary in themselves, whatever a filter of the inputs leaves of them."""
+        sums = self.spectrum.problem.sums
+        if isinstance(sums, Gram):
+            return sums.target_squares > 0
+        return np.logical_or(sums.targets.any(axis=0), sums.residual_squares > 0)
 
     @cached_property
     def _samples(self) -> float:
@@ -96,7 +96,7 @@ class GCV:
         spectra. Each target has its own logarithms, so that its unit does not matter.
         """
         energy, rest = squares(self.spectrum.coordinates), self._residual_squares
-        if not (varying := varying_targets(self.spectrum)).any():
+        if not (varying := self.varying_targets).any():
             return np.zeros(len(ridges)), np.zeros(len(ridges))
         if not varying.all():
             energy, rest = energy[:, varying], rest[varying]
@@ -104,7 +104,7 @@ class GCV:
         tried = self._effective(np.append(ridges[1] * _NEGLIGIBLE, ridges[1:]))
         discarded, least = self.spectrum.filters(tried)[1], np.finfo(float).tiny
         left_out = np.log(np.maximum(self._left_out(tried, energy, rest), least)).mean(axis=1)
-        left_out += self.doubt(tried)
+        left_out += _LUCK / self._error_freedom(discarded)
         evidence = np.log(np.maximum(discarded @ energy + rest, least)).mean(axis=1)
         evidence -= np.log(discarded).sum(axis=1) / (self._samples - self.affine)
         scores = (left_out + evidence) / 2
@@ -113,15 +113,10 @@ class GCV:
         )
         return scores[index], left_out[index]
 
-    def _error_freedom(self, ridges: Array | float) -> Array:
+    def _error_freedom(self, discarded: Array) -> Array:
         """Apply Satterthwaite's rule: the residual is a weighted sum of independent squares."""
-        discarded = self.spectrum.filters(self._effective(ridges))[1]
         left, spread = (self.freedom + each.sum(axis=-1) for each in (discarded, discarded**2))
         return np.divide(left**2, spread, out=np.ones_like(left), where=spread > 0)
-
-    def doubt(self, ridges: Array) -> Array:
-        """Return what to add to a log error, which may be tiny by luck if it has little freedom."""
-        return _LUCK / self._error_freedom(ridges)
 
     def uncertainty(self, ridge: float) -> tuple[float, float, float]:
         """Return the ridge in effect, a new sample's leverage, and the estimate's freedom."""
@@ -129,7 +124,7 @@ class GCV:
         discarded = self.spectrum.filters(ridge)[1]
         if (left := self.freedom + discarded.sum()) <= 0:
             return ridge, 0.0, 1.0
-        return ridge, self._samples / left - 1, float(self._error_freedom(ridge))
+        return ridge, self._samples / left - 1, float(self._error_freedom(discarded))
 
     def by_target(self, ridge: float) -> Array:
         """Return the estimate for each target at full rank."""

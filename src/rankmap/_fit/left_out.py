@@ -38,7 +38,7 @@ class HeldOut(NamedTuple):
 
     @classmethod
     def of(cls, statistics: Statistics, root: Array) -> HeldOut | None:
-        if statistics.kept is None or not root.any():
+        if (kept := statistics.examples) is None or not root.any():
             return None
         labels, counts = statistics.groups, np.bincount(statistics.groups)
         index = np.flatnonzero((np.cumsum(counts) - counts)[labels] < _MOST_ROWS)
@@ -47,7 +47,7 @@ class HeldOut(NamedTuple):
         groups = [np.flatnonzero(sizes == size).reshape(-1, size) for size in np.unique(sizes)]
 
         scales = inverse_scales(np.sqrt(column_squares(root)))
-        root, centred = root * scales, statistics.kept.rows(index)
+        root, centred = root * scales, kept.rows(index)
         centred -= statistics.mean
         centred *= scales
         kernel = root @ adjoint(root)
@@ -55,7 +55,7 @@ class HeldOut(NamedTuple):
         assert upper is not None
         whitened = lapack.solve_upper(upper, root @ adjoint(centred), transposed=True)
         mix = adjoint(lapack.solve_upper(upper, whitened))
-        return cls(mix, statistics.kept.weights[index], groups)
+        return cls(mix, kept.weights[index], groups)
 
     def blocks(self, first: Array, second: Array, index: Array) -> Array:
         """Return the groups' blocks of ``first secondᴴ``, with each column times its weight."""

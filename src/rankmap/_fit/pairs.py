@@ -13,7 +13,7 @@ from rankmap._fit.cross_validation import CrossValidation, replicate_folds
 from rankmap._fit.factorise import Factorisation, by_spectrum
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import LeastSquares, Spectrum
-from rankmap._fit.leave_one_out import log_errors
+from rankmap._fit.leave_one_out import LeaveOneOut
 from rankmap._fit.posed import Posed, RiskByRank
 from rankmap._fit.selection import Search, ridge_grid, search
 from rankmap._linalg.svd import Product
@@ -73,11 +73,10 @@ class Pairs:
 
     def search(self, ridge: float | None) -> Search:
         ridges = ridge_grid(self.spectrum.svd.values) if ridge is None else np.array([ridge])
-        statistics, measured = self.gathered.forward, None
-        if self.are_scarce and isinstance(self.test_error, GCV):
-            measured = log_errors(self.spectrum, statistics, ridges, self.affine, self.passthrough)
-            measured = None if measured is None else measured + self.test_error.doubt(ridges)
-        return search(self.test_error, ridges, measured, statistics.independent_count)
+        statistics, error, corrections = self.gathered.forward, self.test_error, None
+        if self.are_scarce and statistics.examples and isinstance(error, GCV):
+            corrections = LeaveOneOut.of_some(error).corrections(ridges, self.passthrough)
+        return search(error, ridges, corrections, statistics.independent_count)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -13,8 +13,8 @@ from rankmap._maps.ranks import first_minimum, lowest_good_rank
 
 _STEPS_PER_DECADE = 8
 _ROUNDS = 4
-_DOUBT = 0.5
-"""Two log errors that are measured on the same n samples differ by chance by about this over √n."""
+_DOUBT = 0.1
+"""Log errors within this over √n of each other, on the same n samples, count as a tie."""
 TIE = 1e-9
 
 
@@ -63,12 +63,12 @@ def ridge_grid(values: Array) -> Array:
     return np.append(0.0, values[0] ** 2 * 10.0 ** (steps / _STEPS_PER_DECADE))
 
 
-def search(error: TestError, ridges: Array, measured: Array | None, samples: float) -> Search:
-    """Return the best of the ridges that the ``measured`` log errors do not clearly rule out."""
+def search(error: TestError, ridges: Array, corrections: Array | None, samples: float) -> Search:
+    """Return the best of the ridges that the log errors, with their corrections, leave open."""
     criterion, errors = error.scores(ridges) if len(ridges) > 1 else np.zeros((2, 1))
-    measured, errors = (
-        (0 * errors, errors) if measured is None else (measured, (errors + measured) / 2)
-    )
+    measured = 0 * errors
+    if corrections is not None:
+        measured = errors = errors + corrections
     is_plausible = measured <= measured.min() + _DOUBT / math.sqrt(samples)
     # Ties go to the least ridge.
     best = int(np.argmax(is_plausible & (criterion <= criterion[is_plausible].min() + TIE)))

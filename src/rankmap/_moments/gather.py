@@ -17,7 +17,7 @@ from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
 from rankmap._moments import levels
-from rankmap._moments.kept import Budget, Keep, KeptRows
+from rankmap._moments.kept import Keep, KeptRows, are_ample, budget
 from rankmap._moments.products import Arithmetic, as_gram, block_height
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
@@ -54,8 +54,9 @@ def gather(
         height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
 
     kept = None
-    if keep != "never" and (previous is None or previous.kept is not None):
-        kept = KeptRows(Budget.of(samples, batch.inputs, batch.width), are_needed=keep == "always")
+    is_wanted = keep == "always" or (keep != "never" and not are_ample(samples, batch.inputs))
+    if is_wanted and (previous is None or previous.kept is not None):
+        kept = KeptRows(budget(samples, batch.inputs, batch.width))
     if lazily and previous is None and height <= 2 * batch.inputs and _is_plain(batch):
         return _reduce(batch, _as_rows, add_stably, kept)
     if height > batch.inputs:

@@ -34,7 +34,7 @@ class Gathered:
         batch: Batch,
         wanted: Backward,
         previous: Gathered | None = None,
-        keep: Keep = "while scarce",
+        keep: Keep = "always",
         lazily: bool = False,
     ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""

@@ -7,7 +7,8 @@ from functools import lru_cache
 import numpy as np
 
 from rankmap._data.arrays import Array, adjoint, column_squares
-from rankmap._moments.kept import KeptRows, row_hashes
+from rankmap._moments.hashes import exact_hashes
+from rankmap._moments.kept import KeptRows
 
 _COLUMNS, _PROBES, _BLOCK = 256, 64, 512
 _NEAR, _LOOSE = 0.1, 0.4
@@ -25,6 +26,8 @@ _LEAST_PAIRS = 8
 _LEAST_GROUPS, _LEAST_SMALL_GROUPS = 8, 4
 _FEW_LEVELS, _MANY_LEVELS = 5, 15
 _MANY_INPUTS = 15
+_FILLED = 0.1
+"""Distinct rows that fill this share of the grid of their columns' levels recur by chance."""
 _FEW_PER_INPUT = 3
 """With more independent samples for each input than this, a twin helps a fit little."""
 
@@ -71,16 +74,31 @@ def _reach(rows: Array, are_scarce: bool) -> float | None:
     return _NEAR if is_lone else None
 
 
-def _levels(rows: Array) -> float:
-    """Return how many values a typical column takes, of those that vary."""
-    levels = 1 + np.count_nonzero(np.diff(np.sort(rows.real, axis=0), axis=0) > _SAME**2, axis=0)
+def _levels(rows: Array, least_step: float = 0.0) -> Array:
+    """Return how many values each column takes."""
+    return 1 + np.count_nonzero(np.diff(np.sort(rows.real, axis=0), axis=0) > least_step, axis=0)
+
+
+def _typical_levels(standardised: Array) -> float:
+    levels = _levels(standardised, _SAME**2)
     return float(np.median(levels[levels > 1])) if levels.max() > 1 else 1.0
+
+
+def chance_weight(kept: KeptRows) -> int | None:
+    """Return the weight of one sample, if rows take so few values that they repeat by chance."""
+    weights = kept.weights
+    if not np.ptp(weights) or (weights % 1).any() or weights.max() > 2**53:
+        return None
+    levels = _levels(kept.rows())
+    if levels.max() > len(kept) / 2 or np.log(levels).sum() > np.log(len(kept) / _FILLED):
+        return None
+    return int(np.gcd.reduce(weights.astype(int)))
 
 
 def _by_distance(rows: Array, are_scarce: bool) -> Array | None:
     """Return groups that a gap in the distances sets apart."""
     # A designed experiment repeats a few levels of its factors, and so will new samples.
-    if (reach := _reach(rows, are_scarce)) is None or _levels(rows) <= _FEW_LEVELS:
+    if (reach := _reach(rows, are_scarce)) is None or _typical_levels(rows) <= _FEW_LEVELS:
         return None
     blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
     leaders = np.concatenate([(_squared_distances(b, rows) <= reach**2).argmax(1) for b in blocks])
@@ -94,10 +112,10 @@ def _by_distance(rows: Array, are_scarce: bool) -> Array | None:
 
 def _by_target(rows: Array, targets: Array, inputs: int) -> Array | None:
     """Return groups that share their targets, as the scans of an item share its one assay."""
-    _, first, groups = np.unique(row_hashes([targets]), return_index=True, return_inverse=True)
+    _, first, groups = np.unique(exact_hashes([targets]), return_index=True, return_inverse=True)
     if not _MANY_LEVELS <= len(first) <= min(_FEW_PER_INPUT * inputs, len(rows) - _LEAST_PAIRS):
         return None
-    if _levels(_standardised(targets[first])) < _MANY_LEVELS:
+    if _typical_levels(_standardised(targets[first])) < _MANY_LEVELS:
         return None
     # Rounding ties targets too, but then tied samples are no closer than those of the next value.
     order = np.lexsort([groups, targets[:, 0].real])

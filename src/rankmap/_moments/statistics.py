@@ -14,8 +14,8 @@ from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Space
 from rankmap._moments import scatter as scatters
-from rankmap._moments.kept import Budget, KeptRows
-from rankmap._moments.replicates import replicate_groups
+from rankmap._moments.kept import KeptRows, are_ample, budget
+from rankmap._moments.replicates import chance_weight, replicate_groups
 from rankmap._moments.scatter import Scatter, SquareRoot
 
 POPULATION = 2.0**60
@@ -62,9 +62,24 @@ class Statistics:
         """
         if not self.kept:
             return self.samples
-        sizes = np.bincount(self.groups)
-        # Where only some rows are kept, each that stands alone speaks for others too.
-        return len(sizes) + np.count_nonzero(sizes == 1) * (self.distinct / len(self.kept) - 1)
+        if self._chance_weight:
+            return self.count / self._chance_weight
+        sizes, share = np.bincount(self.groups), self.kept.share(self.samples)
+        once, twice = np.count_nonzero(sizes == 1), np.count_nonzero(sizes == 2)
+        if share >= 1 or not once:
+            return len(sizes)
+        # Items with one kept row speak for those with none (Chao's estimate).
+        return len(sizes) + once**2 / (2 * twice + once * share / (1 - share))
+
+    @cached_property
+    def _chance_weight(self) -> int | None:
+        return chance_weight(self.kept) if self.kept else None
+
+    @property
+    def examples(self) -> KeptRows | None:
+        """The kept rows, if holding them out tells more than the moments do."""
+        is_idle = self._chance_weight or are_ample(self.independent_count, self.inputs)
+        return self.kept if self.kept and not is_idle else None
 
     def compact(self) -> Statistics:
         """Return the same statistics in no more rows than there are inputs."""
@@ -177,7 +192,7 @@ def merge(parts: Sequence[Statistics], add: Callable[[list[Scatter]], Scatter]) 
         [*(part.scatter for part in parts), SquareRoot.of(np.array(between), first.inputs)]
     )
     samples = sum(part.samples for part in parts)
-    kept = KeptRows.merged(
-        [part.kept for part in parts], Budget.of(samples, first.inputs, len(mean))
-    )
+    kept, each_kept = None, [part.kept for part in parts if part.kept is not None]
+    if len(each_kept) == len(parts):
+        kept = KeptRows.merged(each_kept, budget(samples, first.inputs, len(mean)))
     return Statistics(spaces, count, mean, scatter, samples, kept)

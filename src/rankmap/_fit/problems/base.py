@@ -35,6 +35,8 @@ class Problem:
     """What a fit and its `save` hold at most. tests/estimators/test_memory.py measures that."""
     is_paired: ClassVar[bool] = False
     needs_both_directions: ClassVar[bool] = False
+    keep: ClassVar[Keep] = "always"
+    """When it needs some of the samples themselves."""
     observed: ClassVar[Literal["inputs", "outputs"] | None] = None
     """The side of the map that a known operator makes from the samples."""
 
@@ -53,11 +55,6 @@ class Problem:
     @property
     def given_rank(self) -> int | float | None:
         return None if isinstance(self.rank, str) else self.rank
-
-    @property
-    def keep(self) -> Keep:
-        """When it needs some of the samples themselves."""
-        return "while scarce"
 
     @property
     def is_direct(self) -> bool:

@@ -22,7 +22,6 @@ from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
-from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
 
@@ -191,11 +190,6 @@ class DenoiserProblem(_WithPrior):
 
     kind = "denoiser"
     defaults: ClassVar[dict[str, Any]] = {"noise": None, **_SHARED, "shrinkage": "auto"}
-
-    @property
-    def keep(self) -> Keep:
-        # Flat regions show the noise's level, and no number of samples puts them in the moments.
-        return "always" if self.noise is None else "while scarce"
 
     def pose(self, gathered: Gathered) -> PosedSignal:
         if self.noise is not None:

@@ -163,8 +163,9 @@ def test_samples_that_never_vary_give_finite_results(kind, count, level):
     results = [*model.predict(problem.queries, return_std=True), model.novelty(problem.queries)]
     results += [model.risk_curve_, model.coef_, model.score(problem.queries, problem.answers)]
     assert all(np.isfinite(result).all() for result in results)
-    codes = model.transform(problem.queries)
-    assert_close(model.inverse_transform(codes), model.predict(problem.queries))
+    decoded = model.inverse_transform(model.transform(problem.queries))
+    knows_nothing = kind == "denoiser" and count == 1
+    assert_close(model.predict(problem.queries), problem.queries if knows_nothing else decoded)
     if kind == "operator":
         assert np.isfinite(model.solve(problem.answers)).all()
 

@@ -449,6 +449,58 @@ def test_other_wide_maps_are_no_worse_than_their_input(photographs, kind, rng):
     assert coverage(model, observed, test) > 0.88
 
 
+def few_sample_fit(kind, train, noise, rng):
+    """Return a fitted model, and the way from clean samples to its inputs."""
+    blur = rankmap.operators.GaussianBlur(sigma=0.6, size=3)
+
+    def observed(clean):
+        return rng.normal(blur.apply(clean) if kind == "blur" else clean, noise)
+
+    if kind == "pairs":
+        return ReducedRankRegression().fit(observed(train), train), observed
+    model = InverseMap(operator=blur, noise=noise) if kind == "blur" else Denoiser(noise=noise)
+    return model.fit(train), observed
+
+
+@pytest.mark.parametrize("count", [1, 2, 5, 8, 14])
+@pytest.mark.parametrize("kind", ["denoiser", "blur", "pairs"])
+@pytest.mark.parametrize("images", ["patches", "digits"])
+def test_a_handful_of_samples_gives_a_map_no_worse_than_its_input(images, kind, count, rng):
+    if images == "patches":
+        samples, noise = crops([skimage.data.coins(), skimage.data.astronaut()], 11, 600, 5), 3
+    else:
+        samples, noise = load_digits().images[1000:], 0.1
+    ratios, covered = [], []
+    for _ in range(5):
+        train, test = np.split(rng.permutation(samples)[: count + 150], [count])
+        model, observed = few_sample_fit(kind, train, noise, rng)
+        inputs = observed(test)
+        ratios.append(rms(model.predict(inputs) - test) / rms(inputs - test))
+        covered.append(coverage(model, inputs, test))
+    assert np.mean(ratios) < 1.02
+    assert np.mean(covered) > 0.88
+
+
+@pytest.mark.parametrize("kind", ["denoiser", "blur", "pairs"])
+def test_a_map_that_leans_toward_its_input_is_still_one_map(kind, rng, tmp_path):
+    train, test = np.split(crops([skimage.data.camera()], 9, 25, 3), [5])
+    model, observed = few_sample_fit(kind, train, 2, rng)
+    assert 0.5 < model.map_.chosen["passthrough"] < 1.5
+    inputs = observed(test)
+    outputs = model.predict(inputs)
+    assert_close(inputs.reshape(20, -1) @ model.coef_.T + model.intercept_, outputs.reshape(20, -1))
+    assert model.evaluate(inputs, test).error == pytest.approx(np.sum((outputs - test) ** 2) / 20)
+    model.save(tmp_path / "model.safetensors")
+    for copy in rankmap.load(tmp_path / "model.safetensors"), pickle.loads(pickle.dumps(model)):
+        assert_close(copy.predict(inputs, return_std=True), np.array(model.predict(inputs, True)))
+
+
+def test_few_samples_that_show_their_whole_span_keep_their_gain(rng):
+    clean = normal(rng, 108, 2) @ normal(rng, 2, 90)
+    model = Denoiser(noise=0.1).fit(clean[:8])
+    assert rms(model.predict(rng.normal(clean[8:], 0.1)) - clean[8:]) < 0.02
+
+
 def test_targets_that_were_constant_do_not_choose_the_ridge(rng):
     clean = normal(rng, 400, 40)
     clean[:60, :4] = 0.0

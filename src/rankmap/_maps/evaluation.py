@@ -249,7 +249,7 @@ def with_noise(clean: Evaluation, sums: Sums, noise: Noise, solution: Solution) 
         first, second = solution.matrix.product
         own = noise.error_through(first, second, solution.filter)
     if unchanged is not None:
-        unchanged += noise.total_variance(len(sums.known)) * np.mean(sums.known > 0)
+        unchanged += noise.variances(len(sums.known)).sum() * np.mean(sums.known > 0)
     errors = clean.errors + by_rank
     return replace(clean, error=clean.error + own, errors=errors, unchanged_error=unchanged)
 

@@ -84,9 +84,13 @@ class Noise:
             total += squares(self.root @ first @ second + added(self.root)).sum()
         return float(total)
 
-    def total_variance(self, size: int) -> float:
-        total = np.broadcast_to(self.deviation**2, size).sum()
-        return float(total if self.root is None else total + column_squares(self.root).sum())
+    def variances(self, size: int) -> Array:
+        """Return the variance of each entry, for additive noise."""
+        return (
+            np.zeros(size)
+            + self.deviation**2
+            + (0 if self.root is None else column_squares(self.root))
+        )
 
     def draw(self, rng: np.random.Generator, signal: Array) -> Array:
         """Return noise, less its mean, for each row of the noise-free ``signal``."""

@@ -9,7 +9,7 @@ from functools import cached_property, partial, reduce
 
 import numpy as np
 
-from rankmap._data.arrays import Array
+from rankmap._data.arrays import Array, column_squares
 from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size, same_space
 from rankmap._data.space import Space
@@ -41,6 +41,15 @@ class Statistics:
     @property
     def inputs(self) -> int:
         return self.scatter.inputs
+
+    @cached_property
+    def target_variances(self) -> Array:
+        """Those of the targets, or else of the inputs."""
+        scatter, size = self.scatter, self.spaces[-1].size
+        if isinstance(scatter, SquareRoot):
+            rest = scatter.rest if len(scatter.rest) else 0.0
+            return (column_squares(scatter.rows[:, -size:]) + rest) / self.count
+        return np.append(scatter.input_squares, scatter.target_squares)[-size:] / self.count
 
     @property
     def distinct(self) -> float:

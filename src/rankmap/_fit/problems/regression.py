@@ -9,18 +9,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array
+from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._data.space import Space
 from rankmap._fit.diagnostics import PairDiagnostics
-from rankmap._fit.least_squares import LeastSquares
+from rankmap._fit.hedge import hedged
+from rankmap._fit.least_squares import LeastSquares, Rows
 from rankmap._fit.pairs import Pairs, PosedPairs, PosedPassthrough
 from rankmap._fit.passthrough import LEAST_GAIN, best_filter
 from rankmap._fit.problems.base import Problem
 from rankmap._fit.selection import TIE, Choice, Search, with_rank
 from rankmap._linalg.tolerances import CENTRING_ERROR
 from rankmap._maps.inversion import inverse_scales
+from rankmap._maps.solution import Solution
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Backward, Gathered
+from rankmap._moments.statistics import Statistics
 
 _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
@@ -83,6 +86,25 @@ class RegressionProblem(Problem):
         )
         return posed.with_likely_offset() if isinstance(posed, PosedPassthrough) else posed
 
+    def solve(self, gathered: Gathered) -> Solution:
+        solution, statistics = super().solve(gathered), gathered.forward
+        if not self._may_pass(statistics):
+            return solution
+        means = statistics.mean.reshape(2, -1)
+
+        def input_errors(rows: Rows) -> Array | None:
+            misses = column_squares(rows.inputs - rows.targets) + rows.residual_squares
+            errors = misses / statistics.count + squares(means[0] - means[1])
+            total = statistics.target_variances + squares(means[1])
+            return errors if errors.sum() < _ALIKE * total.sum() else None
+
+        return hedged(solution, statistics, input_errors, self.observe)
+
+    def _may_pass(self, statistics: Statistics) -> bool:
+        inputs, outputs = statistics.spaces
+        is_free = self.alpha is None and self.rank is None
+        return is_free and inputs.shape == outputs.shape and inputs.size > 1
+
     def _best(self, pairs: Pairs) -> tuple[Pairs, Search]:
         """Return the way of posing the pairs, and its ridge, that promise the least error."""
         best, search = pairs, pairs.search(self.alpha)
@@ -95,14 +117,14 @@ class RegressionProblem(Problem):
     def _alternatives(self, pairs: Pairs) -> Iterator[tuple[Pairs, float]]:
         """Yield other ways of posing the pairs, and how much each must lower the log error."""
         statistics = pairs.gathered.forward
-        samples, (inputs, outputs) = statistics.independent_count, statistics.spaces
+        samples, inputs = statistics.independent_count, statistics.spaces[0]
         if self.alpha is not None or not pairs.are_scarce or pairs.are_clean:
             return  # No ridge makes a difference.
         scalings = [pairs]
         if self.scale is None:
             scalings.append(_standardised(pairs))
             yield scalings[-1], 0.0
-        if self.rank is None and inputs.shape == outputs.shape and inputs.size > 1:
+        if self._may_pass(statistics):
             rows = LeastSquares.of(statistics, self.affine).rows
             is_table = len(inputs.shape) == 1
             passed, share = best_filter(

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array, column_squares, is_complex
+from rankmap._data.arrays import Array, column_squares, is_complex, squares
 from rankmap._fit.diagnostics import SignalDiagnostics
+from rankmap._fit.hedge import hedged, rare_variance
 from rankmap._fit.least_squares import LeastSquares, Rows, times
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.passthrough import LEAST_GAIN, best_filter
@@ -20,6 +22,7 @@ from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
+from rankmap._maps.solution import Solution
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.scatter import Gram
@@ -46,7 +49,7 @@ class _WithPrior(Problem):
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        modes, may_vary = self.modes(statistics), self._constants_may_vary(rows, statistics)
+        modes, may_vary = self.modes(statistics), self._constants_may_vary(statistics)
         covariance = with_prior(rows, statistics, self.shrinkage, modes, all_vary=may_vary)
         signal = Signal.of(statistics, covariance, len(rows), self.observe)
         posed = self.pose_signal(signal, rows)
@@ -63,25 +66,34 @@ class _WithPrior(Problem):
             return self._with_passthrough(posed)
         return posed
 
+    def solve(self, gathered: Gathered) -> Solution:
+        solution, statistics = super().solve(gathered), gathered.forward
+        level = solution.chosen.get("noise")
+        known = replace(self, noise=Noise(np.array(level))) if level else self
+        if solution.is_real or not known.may_pass(statistics):
+            return solution
+        return hedged(solution, statistics, partial(known._input_errors, statistics), self.observe)
+
+    def _input_errors(self, statistics: Statistics, rows: Rows) -> Array:
+        assert self.noise is not None
+        clean = np.vstack([statistics.mean, rows.inputs / math.sqrt(statistics.count)])
+        seen = self.observe(clean)
+        noise, misses = self.noise.at(seen[0].real), seen - clean
+        offset = misses[0] if noise.mean is None else misses[0] + noise.mean
+        return squares(offset) + column_squares(misses[1:]) + noise.variances(len(offset))
+
     def may_pass(self, statistics: Statistics) -> bool:
         """Say whether the map may pass the rest of its input through."""
         shape = statistics.spaces[0].shape
         is_alike = self.operator is None or self.operator.output_shape == shape
         return self.rank is None and self.shrinkage is None and self.noise is not None and is_alike
 
-    def _constants_may_vary(self, rows: Array, statistics: Statistics) -> bool:
-        """Say whether holding entries constant, as they were so far, costs more than their noise.
-
-        What entries did in only one sample is what new ones will do in the next (Good–Turing).
-        """
-        kept, power = statistics.kept, column_squares(rows)
-        if power.all() or not kept or len(kept) < 3 or not self.may_pass(statistics):
+    def _constants_may_vary(self, statistics: Statistics) -> bool:
+        """Say whether holding entries constant, as they were so far, costs over their noise."""
+        if self.noise is None or not self.may_pass(statistics):
             return False
-        assert self.noise is not None
-        samples = kept.rows()
-        is_once = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2])) == 1
-        noise = self.noise.at(statistics.mean.real).deviation ** 2 * (power == 0)
-        return bool(power[is_once].sum() / statistics.count > noise.sum())
+        noise = self.noise.at(statistics.mean.real).deviation ** 2
+        return bool(rare_variance(statistics) > np.sum(noise * (statistics.target_variances == 0)))
 
     def modes(self, statistics: Statistics) -> int:
         """Return how many of the prior's modes to add. A filter does the work of most of them."""

@@ -1,0 +1,143 @@
+"""Moving a map toward its input, where the samples are too few to vouch for what it discards.
+
+Held-out samples show the gain G of a map A over returning the input. They cannot show the harm H
+that A does to a kind of sample that none of them was. The error of ``trust A + (1 - trust) I`` is
+about ``(1 - trust)² G + trust² H`` above A's held-out error, which is least at ``G / (G + H)``.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from rankmap._data.arrays import Array, squares
+from rankmap._fit.least_squares import Rows
+from rankmap._fit.passthrough import LEAST_GAIN
+from rankmap._fit.prior import Basis
+from rankmap._maps.filters import Filter
+from rankmap._maps.solution import Diagnostics, Solution, Unfactored
+from rankmap._moments.kept import PLENTIFUL
+from rankmap._moments.statistics import Statistics
+
+_SURPRISE = 0.5
+_HALVING = 2.0
+"""n samples leave unseen ``_SURPRISE / (2^((n - 1) / _HALVING) - 1)`` of their variance."""
+_OPTIMISM = 3.0
+"""Settings that were chosen on n samples flatter their held-out error by this share over n²."""
+_TOO_FEW, _ENOUGH = 2, 64
+_TOLERANCE = 0.05
+"""The map is left as it is unless it may be worse than its input by this share."""
+_EXACT_TRACE, _PROBES = 256, 8
+
+
+def rare_variance(statistics: Statistics) -> float:
+    """Return how much the targets that were constant so far will vary, in all.
+
+    What entries did in only a sample or two is what others will do in the next (Good–Turing).
+    """
+    kept, variances = statistics.kept, statistics.target_variances
+    if variances.all() or not kept or len(kept) < 3:
+        return 0.0
+    samples = kept.rows(columns=slice(-len(variances), None))
+    changes = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2]))
+    # A change that was slight by chance says little of the size of the next.
+    least = variances.mean() / (4 * len(samples))
+    return float(np.maximum(variances, least) @ np.select([changes == 1, changes == 2], [1, 0.25]))
+
+
+def _unseen_variance(statistics: Statistics) -> Array:
+    """Return the variance to allow for in each target, beyond what the samples have shown."""
+    variances, spare = statistics.target_variances, statistics.independent_count - 1
+    varying = np.flatnonzero(variances)
+    unseen = (variances == 0) * rare_variance(statistics) / max(len(variances) - len(varying), 1)
+    if spare < _ENOUGH and len(varying):
+        basis = Basis.of(Rows.of(statistics.scatter).targets, None, varying, len(varying))
+        if not (basis.is_confined(spare)):
+            unseen[varying] += variances[varying].mean() * _SURPRISE / (2 ** (spare / _HALVING) - 1)
+    return unseen
+
+
+def hedged(
+    solution: Solution,
+    statistics: Statistics,
+    input_errors: Callable[[Rows], Array | None],
+    observe: Callable[[Array], Array],
+) -> Solution:
+    """Return the map, mixed with the identity if it may well be the worse of the two.
+
+    ``input_errors`` gives the identity's squared error in each entry, from the centred rows, or
+    None if the targets are unlike the inputs.
+    """
+    count, diagnostics = statistics.independent_count, solution.diagnostics
+    if count >= max(PLENTIFUL * statistics.inputs, _ENOUGH):
+        return solution
+    is_blind = statistics.count <= 1 or (count <= _TOO_FEW and statistics.target_variances.any())
+    unseen = np.ones(statistics.inputs) if is_blind else _unseen_variance(statistics)
+    if left_out := statistics.spaces[-1].left_out:
+        unseen[left_out.mask] = 0.0
+    if not unseen.any() or (plain := input_errors(Rows.of(statistics.scatter))) is None:
+        return solution
+    is_open = unseen > 0  # The other entries have shown that they stay constant.
+    if is_blind:
+        return _mixed(solution, 0.0, is_open, plain)
+    total = plain[is_open].sum()
+    harm = _harm(solution, unseen, observe) + _OPTIMISM * total / count**2
+    if harm <= LEAST_GAIN * total:
+        return solution
+    pattern = diagnostics.error_pattern
+    own = pattern * diagnostics.expected_error / (pattern.sum() or 1.0)
+    gain = total - own[is_open].sum()
+    if harm <= gain + _TOLERANCE * total:
+        return solution
+    trust = max(gain, 0.0) / (max(gain, 0.0) + harm)
+    return _mixed(solution, trust, is_open, own + (1 - trust) * is_open * (plain - own))
+
+
+def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) -> float:
+    """Return the ``unseen`` variance that reaches the input, and that the map then discards."""
+    size = len(unseen)
+    if size <= _EXACT_TRACE:
+        probes = np.diag(np.sqrt(unseen))
+    else:  # Hutchinson's estimate of that trace.
+        probes = np.random.default_rng(0).choice([-1, 1], (_PROBES, size)) * np.sqrt(
+            unseen / _PROBES
+        )
+    seen = observe(probes)
+    return max(float(np.vdot(probes, seen - solution.whole(seen)).real), 0.0)
+
+
+def _mixed(solution: Solution, trust: float, is_open: Array, errors: Array) -> Solution:
+    first, *others = solution.matrix.product
+    product = [first, trust * (others[0] if others else np.eye(first.shape[1]))]
+    gains, by_mode = solution.filter or Filter(np.zeros(len(errors)))
+    share = (1 - trust) * (by_mode or is_open)
+    passed = Filter(trust * gains + share, by_mode)
+    shift = share * (solution.input_mean - solution.output_mean)
+    return replace(
+        solution,
+        matrix=Unfactored(product, lambda: solution.factors, passed),
+        output_mean=solution.output_mean + shift,
+        diagnostics=_Mixed(solution.diagnostics, errors, float(squares(shift).sum())),
+        chosen=solution.chosen | {"passthrough": float(np.mean(passed.gains))},
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Mixed:
+    """The diagnostics of a mixed map. Its low-rank part shares the mixed offset."""
+
+    unmixed: Diagnostics
+    error_pattern: Array
+    offset_error: float
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.unmixed, name)
+        is_error = name in ("risk", "risk_curve", "known_risks", "expected_curve")
+        return found + self.offset_error if is_error else found
+
+    @property
+    def expected_error(self) -> float:
+        return float(self.error_pattern.sum())

@@ -19,8 +19,9 @@ from rankmap._data.arrays import Array
 from rankmap._data.shapes import describe
 from rankmap._io.atomic import filling
 from rankmap._io.read import locate
-from rankmap._models import LearnedOperator, Model, fitting
+from rankmap._models import LearnedOperator, fitting
 from rankmap._models.local_fit import fit_local
+from rankmap._models.protocol import Model
 from rankmap._report import write_report
 from rankmap.operators import GaussianBlur, Operator, Radon
 

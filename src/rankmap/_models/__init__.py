@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any
 
 from rankmap._data.arrays import Array
 from rankmap._io import container
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
 __all__ = ["LearnedOperator", "LowRankMap", "load"]
 
-Model: TypeAlias = "LowRankMap | LocalModel"
-
 
 def load(path: str | os.PathLike[str]) -> LowRankMap | LocalModel:
     """Return the saved `LowRankMap` or `LocalModel`, or for an operator the `LearnedOperator`."""
@@ -26,7 +24,7 @@ def load(path: str | os.PathLike[str]) -> LowRankMap | LocalModel:
 
 def model_in(
     path: str | os.PathLike[str], header: dict[str, Any], arrays: dict[str, Array]
-) -> Model:
+) -> LowRankMap | LocalModel:
     """Return the map in a file that has been read."""
     if header.get("kind") == "local":
         from rankmap._models.local_file import parse_local  # Other models open without it.

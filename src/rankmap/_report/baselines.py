@@ -10,7 +10,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array
 from rankmap._models.local_fit import fit_baseline
-from rankmap._models.local_model import LocalModel
+from rankmap._models.protocol import AnySizeModel
 
 if TYPE_CHECKING:
     from rankmap.operators import Operator
@@ -43,7 +43,7 @@ def usual(inputs: Array, targets: Array, operator: Operator | None) -> dict[str,
     return {name_of(plain): lambda inputs: plain.baseline(_filled(inputs, fill))}
 
 
-def _tuned(inputs: Array, targets: Array, operator: Operator | None) -> LocalModel | None:
+def _tuned(inputs: Array, targets: Array, operator: Operator | None) -> AnySizeModel | None:
     # A dense matrix or a function has only a slow inverse, so there the pairs alone come first.
     is_quick = str(operator).startswith(_QUICK_OPERATORS)
     for known in [operator, None] if is_quick else dict.fromkeys([None, operator]):
@@ -54,7 +54,7 @@ def _tuned(inputs: Array, targets: Array, operator: Operator | None) -> LocalMod
     return None
 
 
-def name_of(model: LocalModel) -> str:
+def name_of(model: AnySizeModel) -> str:
     """Return the name of a model's baseline, as a sentence has it."""
     name = model.baseline_name
     return name if name.endswith("tion") else f"the {name}"

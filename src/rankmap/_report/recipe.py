@@ -7,8 +7,9 @@ import json
 import re
 from typing import Any
 
-from rankmap._models import LowRankMap, Model
+from rankmap._models import LowRankMap
 from rankmap._models.metadata import PAIRED
+from rankmap._models.protocol import Model
 
 KINDS = {
     "autoencoder": ("Autoencoder", "Autoencoder"),

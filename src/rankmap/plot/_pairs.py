@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -19,10 +19,8 @@ from rankmap._data.shapes import describe
 from rankmap._data.space import Space
 from rankmap._models import LowRankMap
 from rankmap._models.local_samples import Collection
+from rankmap._models.protocol import AnySizeModel
 from rankmap.plot._view import axis_names
-
-if TYPE_CHECKING:
-    from rankmap._models.local_model import LocalModel
 
 SEED = 718_281_828
 """Of simulated noise. A common seed would repeat the numbers that made synthetic samples."""
@@ -34,7 +32,7 @@ Reader: TypeAlias = Callable[[int, Array], Array]
 """Returns the samples from one number on, given their targets. They may have the same gaps."""
 
 
-def as_model(model: Any) -> LowRankMap | LocalModel:
+def as_model(model: Any) -> LowRankMap | AnySizeModel:
     fitted = model.map_ if hasattr(type(model), "map_") else model
     if not hasattr(fitted, "can_simulate"):
         raise TypeError(
@@ -124,11 +122,11 @@ class Pairs:
 class AnySizePairs:
     """The test samples of a model that takes samples of any size."""
 
-    model: LocalModel
+    model: AnySizeModel
     sides: tuple[Collection, ...]
 
     @classmethod
-    def of(cls, model: LocalModel, X: Any, y: Any) -> AnySizePairs:
+    def of(cls, model: AnySizeModel, X: Any, y: Any) -> AnySizePairs:
         first = Collection.of(X, "X")
         if y is None:
             return cls(model, (first,))

@@ -483,7 +483,7 @@ def test_a_handful_of_samples_gives_a_map_no_worse_than_its_input(images, kind, 
 
 @pytest.mark.parametrize("kind", ["denoiser", "blur", "pairs"])
 def test_a_map_that_leans_toward_its_input_is_still_one_map(kind, rng, tmp_path):
-    train, test = np.split(crops([skimage.data.camera()], 9, 25, 3), [5])
+    train, test = np.split(crops([skimage.data.camera()], 9, 23, 3), [3])
     model, observed = few_sample_fit(kind, train, 2, rng)
     assert 0.5 < model.map_.chosen["passthrough"] < 1.5
     inputs = observed(test)

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from rankmap._data.arrays import Array, squares
+from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._fit.least_squares import Rows
 from rankmap._fit.passthrough import LEAST_GAIN
 from rankmap._fit.prior import Basis
@@ -22,9 +22,9 @@ from rankmap._maps.solution import Diagnostics, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
-_SURPRISE = 0.5
-_HALVING = 2.0
-"""n samples leave unseen ``_SURPRISE / (2^((n - 1) / _HALVING) - 1)`` of their variance."""
+_SURPRISE, _HALVING = 0.1, 2.0
+"""n alike samples leave unseen ``_SURPRISE / (2^((n - 1) / _HALVING) - 1)`` of their variance."""
+_MOST_UNEVEN = 16.0
 _OPTIMISM = 3.0
 """Settings that were chosen on n samples flatter their held-out error by this share over n²."""
 _TOO_FEW, _ENOUGH = 2, 64
@@ -48,6 +48,16 @@ def rare_variance(statistics: Statistics) -> float:
     return float(np.maximum(variances, least) @ np.select([changes == 1, changes == 2], [1, 0.25]))
 
 
+def _unevenness(statistics: Statistics, varying: Array) -> float:
+    """Return how many times more detail the roughest sample has than a typical one."""
+    if not statistics.kept:
+        return 1.0
+    columns = len(statistics.mean) - statistics.spaces[-1].size + varying
+    samples = statistics.kept.rows(columns=columns) - statistics.mean[columns]
+    detail = column_squares(np.diff(samples).T)
+    return float(np.clip(detail.max() / (np.median(detail) or 1.0), 1.0, _MOST_UNEVEN))
+
+
 def _unseen_variance(statistics: Statistics) -> Array:
     """Return the variance to allow for in each target, beyond what the samples have shown."""
     variances, spare = statistics.target_variances, statistics.independent_count - 1
@@ -56,7 +66,8 @@ def _unseen_variance(statistics: Statistics) -> Array:
     if spare < _ENOUGH and len(varying):
         basis = Basis.of(Rows.of(statistics.scatter).targets, None, varying, len(varying))
         if not (basis.is_confined(spare)):
-            unseen[varying] += variances[varying].mean() * _SURPRISE / (2 ** (spare / _HALVING) - 1)
+            share = _SURPRISE * _unevenness(statistics, varying) / (2 ** (spare / _HALVING) - 1)
+            unseen[varying] += share * variances[varying].mean()
     return unseen
 
 

@@ -13,8 +13,8 @@ from rankmap._maps.ranks import first_minimum, lowest_good_rank
 
 _STEPS_PER_DECADE = 8
 _ROUNDS = 4
-_DOUBT = 0.1
-"""Log errors within this over √n of each other, on the same n samples, count as a tie."""
+_DOUBT, _CLEAR = 0.1, 0.3
+"""Measured log errors tie if they lie within this over √n: for two ridges, and for two scalings."""
 TIE = 1e-9
 
 
@@ -44,6 +44,8 @@ class Search(NamedTuple):
     ridges: Array
     best: int
     log_error: float
+    correction: float
+    """What leaving out kept rows adds to that."""
     excess: Array
     """How far each ridge's log criterion is above the best one's."""
 
@@ -66,19 +68,25 @@ def ridge_grid(values: Array) -> Array:
 def search(error: TestError, ridges: Array, corrections: Array | None, samples: float) -> Search:
     """Return the best of the ridges that the log errors, with their corrections, leave open."""
     criterion, errors = error.scores(ridges) if len(ridges) > 1 else np.zeros((2, 1))
-    measured = 0 * errors
-    if corrections is not None:
-        measured = errors = errors + corrections
+    measured = 0 * errors if corrections is None else errors + corrections
     is_plausible = measured <= measured.min() + _DOUBT / math.sqrt(samples)
     # Ties go to the least ridge.
     best = int(np.argmax(is_plausible & (criterion <= criterion[is_plausible].min() + TIE)))
     excess = np.maximum(criterion - criterion[best], ~is_plausible * (measured - measured[best]))
-    return Search(ridges, best, float(errors[best]), excess)
+    correction = 0.0 if corrections is None else float(corrections[best])
+    return Search(ridges, best, float(errors[best]), correction, excess)
+
+
+def advantage(one: Search, other: Search, samples: float) -> float:
+    """Return how much lower one's log error is. Corrections count where they show it clearly."""
+    estimated = other.log_error - one.log_error
+    measured = estimated + other.correction - one.correction
+    return measured if abs(measured) > _CLEAR / math.sqrt(samples) else estimated
 
 
 def with_rank(error: TestError, found: Search, rank: int | Literal["auto"] | None) -> Choice:
     """From the best ridge at full rank, choose the ridge and, if asked, the rank, by turns."""
-    ridges, best, _, excess = found
+    ridges, best, excess = found.ridges, found.best, found.excess
     errors = error.by_ridge(ridges, None, 0.0)
     # The curve shows what was minimised, through the estimated error at its least.
     is_clean = errors[best] <= FEW_DIGITS * errors[-1]

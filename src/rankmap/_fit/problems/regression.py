@@ -17,7 +17,7 @@ from rankmap._fit.least_squares import LeastSquares, Rows
 from rankmap._fit.pairs import Pairs, PosedPairs, PosedPassthrough
 from rankmap._fit.passthrough import LEAST_GAIN, best_filter
 from rankmap._fit.problems.base import Problem
-from rankmap._fit.selection import TIE, Choice, Search, with_rank
+from rankmap._fit.selection import TIE, Choice, Search, advantage, with_rank
 from rankmap._linalg.tolerances import CENTRING_ERROR
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.solution import Solution
@@ -109,8 +109,8 @@ class RegressionProblem(Problem):
         """Return the way of posing the pairs, and its ridge, that promise the least error."""
         best, search = pairs, pairs.search(self.alpha)
         for other, margin in self._alternatives(pairs):
-            found = other.search(None)
-            if found.log_error < search.log_error - (0 if best.passthrough else margin) - TIE:
+            found, needed = other.search(None), TIE + (0 if best.passthrough else margin)
+            if advantage(found, search, pairs.gathered.forward.independent_count) > needed:
                 best, search = other, found
         return best, search
 

@@ -14,7 +14,6 @@ import numpy as np
 from rankmap._data.arrays import Array, adjoint, squares
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
-from rankmap._maps.filters import Filter
 
 _LEAST_ROWS, _VALUES, _TARGETS = 256, 2**15, 16
 _STRIDE = 6
@@ -47,15 +46,12 @@ class LeaveOneOut:
         return self.gcv.statistics.kept.weights[self.index]
 
     @cached_property
-    def _inputs(self) -> Array:
-        return self._centred(slice(self.gcv.statistics.inputs))
-
-    @cached_property
     def _along(self) -> Array:
         """The inputs along the axes, in units of the singular values."""
         spectrum = self.gcv.spectrum
         axes = spectrum.svd.right
-        along = times(self._inputs, spectrum.problem.input_scales) @ adjoint(axes.rows)
+        inputs = self._centred(slice(self.gcv.statistics.inputs))
+        along = times(inputs, spectrum.problem.input_scales) @ adjoint(axes.rows)
         return (along if axes.mix is None else along @ adjoint(axes.mix)) / spectrum.svd.values
 
     @property
@@ -81,15 +77,13 @@ class LeaveOneOut:
         leverage = (1 - left) @ left / shares * statistics.count / statistics.independent_count
         return max(left.mean() ** 2 * weights.sum() / shares, 1.0), float(leverage)
 
-    def corrections(self, ridges: Array, passthrough: Filter | None) -> Array:
+    def corrections(self, ridges: Array) -> Array:
         """Return what to add to the generalised log error, for ridges that start with zero."""
         spectrum, varying = self.gcv.spectrum, np.flatnonzero(self.gcv.varying_targets)
         if not len(varying) or len(ridges) < 2:
             return np.zeros(len(ridges))
         columns = varying[:: -(-len(varying) // _TARGETS)]
         targets = self._centred(self.gcv.statistics.inputs + columns)
-        if passthrough is not None:
-            targets = targets - passthrough(self._inputs)[:, columns]
         tried = np.arange(1, len(ridges), _STRIDE)
         discarded, coordinates = (
             spectrum.filters(ridges[tried])[1],

@@ -71,12 +71,24 @@ class Pairs:
         samples = self.gathered.forward.independent_count
         return bool(is_exact.all()) and samples > len(spectrum.svd.values) + self.affine
 
+    @cached_property
+    def _ridges(self) -> Array:
+        return ridge_grid(self.spectrum.svd.values)
+
+    @cached_property
+    def _corrections(self) -> Array | None:
+        """Of the estimated log errors. They follow from the leverages, which no filter changes."""
+        if self.plain:
+            return self.plain._corrections
+        if self.are_scarce and self.gathered.forward.examples and isinstance(self.test_error, GCV):
+            return LeaveOneOut.of_some(self.test_error).corrections(self._ridges)
+        return None
+
     def search(self, ridge: float | None) -> Search:
-        ridges = ridge_grid(self.spectrum.svd.values) if ridge is None else np.array([ridge])
-        statistics, error, corrections = self.gathered.forward, self.test_error, None
-        if self.are_scarce and statistics.examples and isinstance(error, GCV):
-            corrections = LeaveOneOut.of_some(error).corrections(ridges, self.passthrough)
-        return search(error, ridges, corrections, statistics.independent_count)
+        samples = self.gathered.forward.independent_count
+        if ridge is not None:
+            return Search(np.array([ridge]), 0, 0.0, 0.0, np.zeros(1))
+        return search(self.test_error, self._ridges, self._corrections, samples)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

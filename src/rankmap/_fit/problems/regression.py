@@ -27,6 +27,8 @@ from rankmap._moments.statistics import Statistics
 
 _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
+_LIKE_SPREADS = 0.3, 1.8
+"""Scaling gains nothing where the log spreads have this standard deviation and range, or less."""
 _ALIKE = 0.9
 """Targets are unlike their inputs if passing those through leaves more of them than this."""
 
@@ -121,7 +123,7 @@ class RegressionProblem(Problem):
         if self.alpha is not None or not pairs.are_scarce or pairs.are_clean:
             return  # No ridge makes a difference.
         scalings = [pairs]
-        if self.scale is None:
+        if self.scale is None and _spreads_differ(pairs.problem.input_squares):
             scalings.append(_standardised(pairs))
             yield scalings[-1], 0.0
         if self._may_pass(statistics):
@@ -139,6 +141,11 @@ class RegressionProblem(Problem):
             optimism = 0.0 if passed.by_mode or np.ptp(passed.gains) == 0 else 2 / samples
             for scaling in scalings if share < _ALIKE else ():
                 yield scaling.passing(passed), optimism - math.log(1 - LEAST_GAIN)
+
+
+def _spreads_differ(input_squares: Array) -> bool:
+    logs = np.log(input_squares[input_squares > 0]) / 2
+    return bool(len(logs) and (logs.std() > _LIKE_SPREADS[0] or np.ptp(logs) > _LIKE_SPREADS[1]))
 
 
 def _standardised(pairs: Pairs) -> Pairs:

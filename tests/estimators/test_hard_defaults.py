@@ -339,6 +339,13 @@ def test_real_unknowns_get_the_best_real_linear_map(noise, rank, rng, tmp_path, 
     assert_close(rankmap.load(tmp_path / "model.safetensors").predict(observed), outputs)
 
 
+def test_no_mode_is_dropped_where_no_filter_can_replace_it(rng):
+    signals = normal(rng, 40, 2700)
+    model = InverseMap(operator=np.fft.rfft, noise=1.0).fit(signals[:30])
+    observed, clean = model.map_.simulate(signals[30:], seed=0)
+    assert rms(model.predict(observed) - clean) < 1.01 * rms(np.fft.irfft(observed) - clean)
+
+
 @pytest.mark.parametrize("noise", [PoissonNoise(1), PoissonNoise(2, sigma=3)], ids=str)
 @pytest.mark.parametrize("blurred", [False, True])
 def test_bars_follow_photon_noise_in_dark_and_bright_parts(fashion, noise, blurred, tmp_path):
@@ -462,7 +469,7 @@ def few_sample_fit(kind, train, noise, rng):
     return model.fit(train), observed
 
 
-@pytest.mark.parametrize("count", [1, 2, 5, 8, 14])
+@pytest.mark.parametrize("count", [1, 3, 5, 8, 14])
 @pytest.mark.parametrize("kind", ["denoiser", "blur", "pairs"])
 @pytest.mark.parametrize("images", ["patches", "digits"])
 def test_a_handful_of_samples_gives_a_map_no_worse_than_its_input(images, kind, count, rng):
@@ -482,10 +489,13 @@ def test_a_handful_of_samples_gives_a_map_no_worse_than_its_input(images, kind, 
 
 
 @pytest.mark.parametrize("kind", ["denoiser", "blur", "pairs"])
-def test_a_map_that_leans_toward_its_input_is_still_one_map(kind, rng, tmp_path):
-    train, test = np.split(crops([skimage.data.camera()], 9, 23, 3), [3])
+@pytest.mark.parametrize("count", [2, 6])
+def test_a_map_that_leans_toward_its_input_is_still_one_map(kind, count, rng, tmp_path):
+    detail = normal(rng, count + 20, 9, 9)
+    detail[1:count] /= 10
+    train, test = np.split(100 + 60 * normal(rng, count + 20, 1, 1) + detail, [count])
     model, observed = few_sample_fit(kind, train, 2, rng)
-    assert 0.5 < model.map_.chosen["passthrough"] < 1.5
+    assert 0.5 < model.map_.chosen["passthrough"] <= 1
     inputs = observed(test)
     outputs = model.predict(inputs)
     assert_close(inputs.reshape(20, -1) @ model.coef_.T + model.intercept_, outputs.reshape(20, -1))

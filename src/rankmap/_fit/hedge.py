@@ -7,6 +7,7 @@ about ``(1 - trust)² G + trust² H`` above A's held-out error, which is least a
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,8 +16,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._fit.least_squares import Rows
-from rankmap._fit.passthrough import LEAST_GAIN
-from rankmap._fit.prior import Basis
+from rankmap._fit.prior import MOST_MODES, Basis
 from rankmap._maps.filters import Filter
 from rankmap._maps.solution import Diagnostics, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
@@ -25,9 +25,8 @@ from rankmap._moments.statistics import Statistics
 _SURPRISE, _HALVING = 0.1, 2.0
 """n alike samples leave unseen ``_SURPRISE / (2^((n - 1) / _HALVING) - 1)`` of their variance."""
 _MOST_UNEVEN = 16.0
-_OPTIMISM = 3.0
-"""Settings that were chosen on n samples flatter their held-out error by this share over n²."""
-_TOO_FEW, _ENOUGH = 2, 64
+_TOO_FEW, _TOO_FEW_LARGE, _ENOUGH = 4, 2, 64
+"""So few may all be of one kind by chance, such as sky. A large sample holds several kinds."""
 _TOLERANCE = 0.05
 """The map is left as it is unless it may be worse than its input by this share."""
 _EXACT_TRACE, _PROBES = 256, 8
@@ -85,7 +84,8 @@ def hedged(
     count, diagnostics = statistics.independent_count, solution.diagnostics
     if count >= max(PLENTIFUL * statistics.inputs, _ENOUGH):
         return solution
-    is_blind = statistics.count <= 1 or (count <= _TOO_FEW and statistics.target_variances.any())
+    too_few = _TOO_FEW_LARGE if statistics.inputs > MOST_MODES else _TOO_FEW
+    is_blind = statistics.count <= 1 or (count <= too_few and statistics.target_variances.any())
     unseen = np.ones(statistics.inputs) if is_blind else _unseen_variance(statistics)
     if left_out := statistics.spaces[-1].left_out:
         unseen[left_out.mask] = 0.0
@@ -95,8 +95,10 @@ def hedged(
     if is_blind:
         return _mixed(solution, 0.0, is_open, plain)
     total = plain[is_open].sum()
-    harm = _harm(solution, unseen, observe) + _OPTIMISM * total / count**2
-    if harm <= LEAST_GAIN * total:
+    harm = _harm(solution, unseen, observe)
+    if len(statistics.spaces) > 1:  # Pairs can show a gain by chance, as their noise is unknown.
+        harm += total * (3 / count + 5 / math.sqrt(np.count_nonzero(is_open))) / count
+    if harm <= _TOLERANCE * total:
         return solution
     pattern = diagnostics.error_pattern
     own = pattern * diagnostics.expected_error / (pattern.sum() or 1.0)
@@ -113,9 +115,8 @@ def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) 
     if size <= _EXACT_TRACE:
         probes = np.diag(np.sqrt(unseen))
     else:  # Hutchinson's estimate of that trace.
-        probes = np.random.default_rng(0).choice([-1, 1], (_PROBES, size)) * np.sqrt(
-            unseen / _PROBES
-        )
+        signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, size))
+        probes = signs * np.sqrt(unseen / _PROBES)
     seen = observe(probes)
     return max(float(np.vdot(probes, seen - solution.whole(seen)).real), 0.0)
 

@@ -189,6 +189,14 @@ def test_one_wild_sample_does_not_choose_the_ridge():
     assert np.mean(ratios) < 1.05
 
 
+def test_no_targets_unit_chooses_the_ridge_for_replicates(rng):
+    X = normal(rng, 45, 20)
+    y = X @ normal(rng, 20, 2) * [1, 0.05] + normal(rng, 45, 2) * [0.1, 1]
+    inputs, targets, _ = scanned(rng, X, y, 3, 0.01)
+    one, other = (ReducedRankRegression().fit(inputs, targets * s) for s in ([1e3, 1], [1, 1e3]))
+    assert one.alpha_ == pytest.approx(other.alpha_)
+
+
 def test_replicated_images_keep_their_prior(xrays, rng):
     train, test = xrays[0][300:340], xrays[1][:100]
     again = train.repeat(4, axis=0) + 1e-3 * normal(rng, 160, 28, 28)

@@ -14,6 +14,7 @@ from rankmap._data.samples import Batch, Samples
 from rankmap._fit.least_squares import LeastSquares, Rows, Spectrum
 from rankmap._linalg.tolerances import FEW_DIGITS
 from rankmap._maps.filters import Filter
+from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.ranks import errors_by_rank
 from rankmap._moments.folds import Fold, gather_folds
 from rankmap._moments.scatter import SquareRoot
@@ -32,7 +33,8 @@ def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
     inputs, targets = np.hsplit(kept.rows(), [statistics.inputs])
     batch = Batch.of(Samples.of(inputs, "X"), Samples.of(targets, "y"), kept.weights)
     # Groups are dealt out by their targets' spread, since hashes change with units and rounding.
-    spread = np.bincount(statistics.groups, column_squares((targets - targets.mean(axis=0)).T))
+    scores = (targets - targets.mean(axis=0)) * inverse_scales(targets.std(axis=0))
+    spread = np.bincount(statistics.groups, column_squares(scores.T))
     which = np.argsort(np.argsort(spread, kind="stable"))[statistics.groups] % _FOLDS
     splits = [(np.flatnonzero(which != n), np.flatnonzero(which == n)) for n in np.unique(which)]
     return gather_folds(batch, splits)[1]
@@ -55,9 +57,11 @@ class _Fold:
         passed = passthrough(self.spectrum.problem.in_units(inputs))
         return _Fold(self.spectrum.less(passthrough), Rows(inputs, targets - passed, rest))
 
-    def by_target(self, ridge: float) -> Array:
-        fitted = (self._whitened * self.spectrum.filters(ridge)[0]) @ self.spectrum.coordinates
-        return column_squares(self.held_out.targets - fitted) + self.held_out.residual_squares
+    def by_target(self, ridge: float, columns: Array | slice = slice(None)) -> Array:
+        weights = self.spectrum.filters(ridge)[0][:, None] * self.spectrum.coordinates[:, columns]
+        _, targets, rest = self.held_out
+        rest = np.broadcast_to(rest, targets.shape[1])[columns]
+        return column_squares(targets[:, columns] - self._whitened @ weights) + rest
 
     def leverage(self, ridge: float) -> float:
         """Return the sum of ``xᴴ (ZᴴZ + ridge)⁻¹ x`` over the held-out samples."""
@@ -99,6 +103,8 @@ class CrossValidation:
     """How many of them are independent."""
     weight: float
     """That of one independent sample."""
+    judges: Array
+    """Targets whose log errors choose the ridge, whatever their units. If none, the sum does."""
     least_share = 0.0
 
     @classmethod
@@ -109,10 +115,10 @@ class CrossValidation:
         affine: bool,
         statistics: Statistics,
         samples: float,
-        is_subset: bool,
+        are_given: bool,
     ) -> CrossValidation:
         # A subset of the samples is weighted up, so that a ridge means the same as for them all.
-        factor = statistics.count / (folds[0].train.count + folds[0].test.count) if is_subset else 1
+        factor = 1 if are_given else statistics.count / (folds[0].train.count + folds[0].test.count)
         posed = []
         for fold in folds:
             train, test = fold if factor == 1 else (each.weighted(factor) for each in fold)
@@ -122,7 +128,10 @@ class CrossValidation:
             posed.append(_Fold(spectrum, held_out.scaled(whole.input_scales, None)))
         count = factor * sum(test.count for _, test in folds)
         share = min(count / statistics.count, 1.0)
-        return cls(posed, count, share * samples, statistics.count / statistics.independent_count)
+        weight = statistics.count / statistics.independent_count
+        return cls(
+            posed, count, share * samples, weight, whole.some_targets()[: 0 if are_given else None]
+        )
 
     @property
     def full_rank(self) -> int:
@@ -132,7 +141,14 @@ class CrossValidation:
         return replace(self, folds=[fold.less(passthrough) for fold in self.folds])
 
     def scores(self, ridges: Array) -> tuple[Array, Array]:
-        errors = np.log(np.maximum(self.by_ridge(ridges, None, 0.0), np.finfo(float).tiny))
+        if len(self.judges):
+            found = [
+                [fold.by_target(ridge, self.judges) for fold in self.folds] for ridge in ridges
+            ]
+            totals = np.sum(found, axis=1)
+        else:
+            totals = self.by_ridge(ridges, None, 0.0)[:, None]
+        errors = np.log(np.maximum(totals, np.finfo(float).tiny)).mean(axis=1)
         return errors, errors
 
     def uncertainty(self, ridge: float) -> tuple[float, float, float]:

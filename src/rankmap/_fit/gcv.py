@@ -14,7 +14,7 @@ from rankmap._fit.least_squares import Spectrum
 from rankmap._fit.selection import Choice, ridge_grid
 from rankmap._linalg.tolerances import FEW_DIGITS, GRAM_ROUNDING
 from rankmap._maps.ranks import first_minimum, head_sums, tail_sums
-from rankmap._moments.scatter import Gram, Scatter
+from rankmap._moments.scatter import Scatter
 from rankmap._moments.statistics import Statistics
 
 _NEGLIGIBLE = 10.0 ** np.arange(-24, 0, 1.5)
@@ -48,14 +48,6 @@ class GCV:
         # Correlated residuals, taken as uncorrelated, hide the noise in the directions that a map
         # keeps. And where least squares interpolates, the estimate can fall to zero by chance.
         return 1 / 4 if self.targets is None and self.freedom else 1 / 30
-
-    @cached_property
-    def varying_targets(self) -> Array:
-        """Which targets vary in themselves, whatever a filter of the inputs leaves of them."""
-        sums = self.spectrum.problem.sums
-        if isinstance(sums, Gram):
-            return sums.target_squares > 0
-        return np.logical_or(sums.targets.any(axis=0), sums.residual_squares > 0)
 
     @cached_property
     def _samples(self) -> float:
@@ -96,7 +88,7 @@ class GCV:
         spectra. Each target has its own logarithms, so that its unit does not matter.
         """
         energy, rest = squares(self.spectrum.coordinates), self._residual_squares
-        if not (varying := self.varying_targets).any():
+        if not (varying := self.spectrum.problem.varying_targets).any():
             return np.zeros(len(ridges)), np.zeros(len(ridges))
         if not varying.all():
             energy, rest = energy[:, varying], rest[varying]

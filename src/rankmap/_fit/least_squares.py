@@ -26,6 +26,8 @@ from rankmap._maps.inversion import inverse_scales
 from rankmap._moments.scatter import Gram, Scatter
 from rankmap._moments.statistics import Statistics
 
+_SOME_TARGETS = 17
+
 
 class Rows(NamedTuple):
     """A square-root factor of the sums. ``targets is inputs`` for a map from a space to itself."""
@@ -113,6 +115,17 @@ class LeastSquares:
         if isinstance(self.sums, Gram):
             return float(self.sums.target_squares.sum())
         return float(column_squares(self.sums.targets).sum() + np.sum(self.sums.residual_squares))
+
+    @property
+    def varying_targets(self) -> Array:
+        if isinstance(self.sums, Gram):
+            return self.sums.target_squares > 0
+        return np.logical_or(self.sums.targets.any(axis=0), self.sums.residual_squares > 0)
+
+    def some_targets(self) -> Array:
+        """Return the numbers of a few targets that vary, to speak for all where those cost much."""
+        varying = np.flatnonzero(self.varying_targets)
+        return varying[:: len(varying) // _SOME_TARGETS + 1]
 
     @property
     def is_symmetric(self) -> bool:

@@ -15,7 +15,7 @@ from rankmap._data.arrays import Array, adjoint, squares
 from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
 
-_LEAST_ROWS, _VALUES, _TARGETS = 256, 2**15, 16
+_LEAST_ROWS, _VALUES = 256, 2**15
 _STRIDE = 6
 """The correction is smooth in the ridge, so most ridges' is interpolated."""
 _EXTRAPOLATION = 0.3
@@ -79,10 +79,9 @@ class LeaveOneOut:
 
     def corrections(self, ridges: Array) -> Array:
         """Return what to add to the generalised log error, for ridges that start with zero."""
-        spectrum, varying = self.gcv.spectrum, np.flatnonzero(self.gcv.varying_targets)
-        if not len(varying) or len(ridges) < 2:
+        spectrum, columns = self.gcv.spectrum, self.gcv.spectrum.problem.some_targets()
+        if not len(columns) or len(ridges) < 2:
             return np.zeros(len(ridges))
-        columns = varying[:: -(-len(varying) // _TARGETS)]
         targets = self._centred(self.gcv.statistics.inputs + columns)
         tried = np.arange(1, len(ridges), _STRIDE)
         discarded, coordinates = (

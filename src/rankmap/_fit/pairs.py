@@ -52,9 +52,9 @@ class Pairs:
             return self.plain.test_error.less(self.passthrough)
         if folds := self.gathered.folds or replicate_folds(statistics):
             samples = min(statistics.independent_count, self.gathered.groups or math.inf)
-            is_subset = not self.gathered.folds
+            are_given = bool(self.gathered.folds)
             return CrossValidation.of(
-                folds, self.problem, self.affine, statistics, samples, is_subset
+                folds, self.problem, self.affine, statistics, samples, are_given
             )
         targets = self.targets.about(self.affine)[1] if self.targets else None
         return GCV(self.spectrum, statistics, self.affine, targets)

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._fit.least_squares import Rows
 from rankmap._fit.prior import MOST_MODES, Basis
 from rankmap._maps.filters import Filter
-from rankmap._maps.solution import Diagnostics, Solution, Unfactored
+from rankmap._maps.solution import Amended, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
@@ -128,28 +127,21 @@ def _mixed(solution: Solution, trust: float, is_open: Array, errors: Array) -> S
     share = (1 - trust) * (by_mode or is_open)
     passed = Filter(trust * gains + share, by_mode)
     shift = share * (solution.input_mean - solution.output_mean)
+    whole, offset_error = solution.diagnostics, float(squares(shift).sum())
+    diagnostics = Amended(
+        whole,
+        expected_error=lambda: float(errors.sum()),
+        error_pattern=lambda: errors,
+        # The low-rank part shares the mixed offset.
+        risk=lambda: whole.risk + offset_error,
+        risk_curve=lambda: whole.risk_curve + offset_error,
+        known_risks=lambda: whole.known_risks + offset_error,
+        expected_curve=lambda: whole.expected_curve + offset_error,
+    )
     return replace(
         solution,
         matrix=Unfactored(product, lambda: solution.factors, passed),
         output_mean=solution.output_mean + shift,
-        diagnostics=_Mixed(solution.diagnostics, errors, float(squares(shift).sum())),
+        diagnostics=diagnostics,
         chosen=solution.chosen | {"passthrough": float(np.mean(passed.gains))},
     )
-
-
-@dataclass(frozen=True, eq=False)
-class _Mixed:
-    """The diagnostics of a mixed map. Its low-rank part shares the mixed offset."""
-
-    unmixed: Diagnostics
-    error_pattern: Array
-    offset_error: float
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self.unmixed, name)
-        is_error = name in ("risk", "risk_curve", "known_risks", "expected_curve")
-        return found + self.offset_error if is_error else found
-
-    @property
-    def expected_error(self) -> float:
-        return float(self.error_pattern.sum())

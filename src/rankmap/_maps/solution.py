@@ -143,40 +143,33 @@ def fix_phases(encoder: Array, decoder: Array) -> None:
         encoder *= phases
 
 
-@dataclass(frozen=True, eq=False)
-class _Truncated:
-    """The diagnostics of a map that has lost its last decoder rows."""
+class Amended:
+    """Diagnostics with some parts replaced, each by what a function gives when it is asked for."""
 
-    whole: Diagnostics
-    rank: int
-    lost: Array
+    def __init__(self, original: Diagnostics, **parts: Callable[[], Any]) -> None:
+        self._original, self._parts = original, parts
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.whole, name)
-
-    @property
-    def risk(self) -> float:
-        return at_rank(self.known_risks, self.rank)
-
-    @property
-    def expected_error(self) -> float:
-        return at_rank(self.expected_curve, self.rank)
-
-    @property
-    def error_pattern(self) -> Array:
-        drops = np.maximum(-np.diff(self.known_risks)[self.rank :][: len(self.lost)], 0)
-        return self.whole.error_pattern + drops @ squares(self.lost[: len(drops)])
+        return self._parts[name]() if name in self._parts else getattr(self._original, name)
 
 
 def truncated(solution: Solution, rank: int, *, uncorrelated: bool) -> Solution:
     """Return the solution at a lower rank. Only uncorrelated codes add their errors when lost."""
-    encoder, decoder, values = solution.factors
+    (encoder, decoder, values), whole = solution.factors, solution.diagnostics
     lost = decoder[rank : None if uncorrelated else rank]
-    return replace(
-        solution,
-        matrix=Factors(encoder[:, :rank], decoder[:rank], values[:rank]),
-        diagnostics=_Truncated(solution.diagnostics, rank, lost),
+
+    def error_pattern() -> Array:
+        drops = np.maximum(-np.diff(whole.known_risks)[rank:][: len(lost)], 0)
+        return whole.error_pattern + drops @ squares(lost[: len(drops)])
+
+    diagnostics = Amended(
+        whole,
+        risk=lambda: at_rank(whole.known_risks, rank),
+        expected_error=lambda: at_rank(whole.expected_curve, rank),
+        error_pattern=error_pattern,
     )
+    factors = Factors(encoder[:, :rank], decoder[:rank], values[:rank])
+    return replace(solution, matrix=factors, diagnostics=diagnostics)
 
 
 def materialised(solution: Solution) -> Solution:

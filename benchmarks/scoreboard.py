@@ -49,6 +49,7 @@ def problems() -> Iterator[tuple[str, Any, Any, tuple[int, ...]]]:
     yield "tablets, half from half", first[:, :300], first[:, 300::10], (30, 300)
     yield "macrodata", *_table("macrodata", "unemp", "infl", without=("realint",)), (30, 150)
     schools, counts = _table("star98", "NABOVE", "NBELOW")
+    yield "star98, counts", schools, counts, (40, 200)
     yield "star98, pass rate", schools, counts.NABOVE / counts.sum(axis=1), (40, 200)
     yield "anes96", *_table("anes96", "PID", "selfLR"), (30, 500)
     yield "fair", *_table("fair", "rate_marriage", "yrs_married"), (30, 500)

@@ -169,6 +169,62 @@ def test_rows_that_repeat_by_chance_are_independent(count, rng):
     assert_close(counted.predict(X, True), np.array(model.predict(X, True)))
 
 
+@pytest.mark.parametrize("kind", ["flags", "category", "idle"])
+def test_sparse_rows_that_repeat_by_chance_are_independent(kind, rng):
+    X = {
+        "flags": lambda: 1.0 * (rng.random((9000, 60)) < 0.015),
+        "category": lambda: np.eye(7)[rng.integers(7, size=9000)],
+        "idle": lambda: normal(rng, 9000, 12) * (rng.random((9000, 1)) < 0.4),
+    }[kind]()
+    y = X @ normal(rng, X.shape[1]) * 2 + normal(rng, 9000)
+    y = y * X.any(axis=1) if kind == "idle" else 1.0 * (y > 0.5)
+    model, peer = (each.fit(X[:6000], y[:6000]) for each in (ReducedRankRegression(), RidgeCV()))
+    error = rms(model.predict(X[6000:]) - y[6000:])
+    assert error < 1.01 * rms(peer.predict(X[6000:]) - y[6000:])
+    assert model.map_.std == pytest.approx(error, rel=0.06)
+
+
+@pytest.mark.parametrize(("count", "clusters"), [(240, 12), (2500, 9), (24_000, 14)])
+def test_bars_hold_within_tight_clusters(count, clusters, rng):
+    total = count + 2000
+    X = normal(rng, clusters, 16)[rng.integers(clusters, size=total)] + 0.03 * normal(
+        rng, total, 16
+    )
+    y = X @ normal(rng, 16, 2) / 4 + normal(rng, total, 2)
+    assert coverage(ReducedRankRegression().fit(X[:count], y[:count]), X[count:], y[count:]) > 0.92
+
+
+def test_a_stream_deals_replicates_of_discrete_targets_into_the_same_folds(rng):
+    X = normal(rng, 60, 25)
+    inputs, y = scanned(rng, X, X, 3, 0.01)[0], 1.0 * (X[:, 0] + normal(rng, 60) > 0).repeat(3)
+    stream = ReducedRankRegression()
+    for rows in np.array_split(rng.permutation(180), 4):
+        stream.partial_fit(inputs[rows], y[rows])
+    assert_close(
+        stream.predict(X, True), np.array(ReducedRankRegression().fit(inputs, y).predict(X, True))
+    )
+
+
+@pytest.mark.parametrize("count", [9, 25])
+def test_a_column_that_resembles_its_input_does_not_cost_the_others(count, rng):
+    X = normal(rng, count + 200, 3) * [1e4, 1, 1]
+    y = np.c_[X[:, 0] + 2e3 * normal(rng, len(X)), 3 * X[:, 2] + 20, -2 * X[:, 1]]
+    y += 0.05 * normal(rng, *y.shape)
+    model = ReducedRankRegression().fit(X[:count], y[:count])
+    assert rms((model.predict(X[count:]) - y[count:])[:, 1:]) < 0.12
+
+
+def test_four_clean_points_give_their_affine_map():
+    corners, matrix = np.array([[0, 0], [80, 0], [0, 60], [80, 60.0]]), [[0.9, 0.2], [-0.2, 0.9]]
+    model = ReducedRankRegression().fit(corners, corners @ matrix + [15, -5])
+    assert_close(model.predict(3 * corners), 3 * corners @ matrix + [15, -5])
+
+
+def test_a_handful_of_samples_still_removes_loud_noise(xrays, rng):
+    model, test = Denoiser(noise=0.35).fit(xrays[0][700:704]), xrays[1][:100]
+    assert rms(model.predict(rng.normal(test, 0.35)) - test) < 0.11
+
+
 def test_bars_of_an_exact_target_cover_its_rounding(rng):
     X = rng.integers(0, 50, (300, 4)) + 1e3
     y = np.c_[X[:, 0] - X[:, 1] - 6, X[:, 2] + normal(rng, 300)]

@@ -20,7 +20,7 @@ from rankmap._moments.folds import Fold, gather_folds
 from rankmap._moments.scatter import SquareRoot
 from rankmap._moments.statistics import Statistics
 
-_FOLDS = 10
+_FOLDS, _TILT = 10, 1e-5
 
 
 def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
@@ -30,11 +30,13 @@ def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:
     # Folds of a small share of the items would choose the settings for too few samples.
     if not statistics.independent_count / 2 <= statistics.groups.max() + 1 < len(kept):
         return ()
-    inputs, targets = np.hsplit(kept.rows(), [statistics.inputs])
+    inputs, targets = np.hsplit(rows := kept.rows(), [statistics.inputs])
     batch = Batch.of(Samples.of(inputs, "X"), Samples.of(targets, "y"), kept.weights)
     # Groups are dealt out by their targets' spread, since hashes change with units and rounding.
-    scores = (targets - targets.mean(axis=0)) * inverse_scales(targets.std(axis=0))
-    spread = np.bincount(statistics.groups, column_squares(scores.T))
+    # A slight tilt by every column breaks the ties of discrete targets.
+    scores = (rows - rows.mean(axis=0)) * inverse_scales(rows.std(axis=0))
+    tilt = _TILT * scores.real @ np.cos(np.cumsum(scores.any(axis=0)) ** 2)
+    spread = np.bincount(statistics.groups, column_squares(scores[:, statistics.inputs :].T) + tilt)
     which = np.argsort(np.argsort(spread, kind="stable"))[statistics.groups] % _FOLDS
     splits = [(np.flatnonzero(which != n), np.flatnonzero(which == n)) for n in np.unique(which)]
     return gather_folds(batch, splits)[1]

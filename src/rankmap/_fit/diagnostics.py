@@ -205,7 +205,14 @@ class PairDiagnostics(Diagnostics):
         else:  # Samples to spare show that inputs stay in their span.
             is_limited = count < size and count + posed.affine >= samples and ridge > 0
             away = weight / ridge if is_limited else 0.0
-        weights = np.append(along, [away, base]) * _student_factor(freedom) / (1 + typical)
+        weights = np.append(along, [away, base]) / (1 + typical)
+        # Held-out groups may lie far out. No input's error is below that of the training samples.
+        trained = posed.pairs.spectrum.squares(posed.ridge)[0] / statistics.count
+        least = min(trained / (self.full_rank_variance.sum() or 1.0), 1.0)
+        if least > weights[-1]:
+            weights *= (1 - least) / (1 - weights[-1])
+            weights[-1] = least
+        weights *= _student_factor(freedom)
         scales = times(np.ones(size), posed.least_squares.input_scales)
         return Leverage(scales, svd.right[:count].dense(copy=True), weights)
 

@@ -120,15 +120,12 @@ def by_spectrum(
         encoder = axes.mixed(adjoint(weights)).dense_adjoint()
         return Factors(encoder, svd.right.dense(copy=True), svd.values)
 
-    def squares() -> Squares:
-        kept, discarded = spectrum.filters(ridge)
-        residual = spectrum.residual_squares.sum() + discarded**2 @ spectrum.energy
-        return Squares(float(residual), float(kept * discarded @ spectrum.energy))
-
     if not (dense and rank is None and _fills(*axes.shape, spectrum.projected.shape[1])):
         return _factored(Route.SPECTRUM, factors, spectrum.problem, ridge)
     matrix = axes.mixed(adjoint(spectrum.weights(ridge))).dense_adjoint()
-    return Factorisation(Route.SPECTRUM, factors, squares, [matrix])
+    return Factorisation(
+        Route.SPECTRUM, factors, lambda: Squares(*spectrum.squares(ridge)), [matrix]
+    )
 
 
 def ridge_regression(gram: Gram, ridge: float, rank: int | None = None) -> Array:

@@ -209,6 +209,12 @@ class Spectrum:
         power, ridge = self.svd.values**2, np.asarray(ridge)[..., None]
         return power / (power + ridge), ridge / (power + ridge)
 
+    def squares(self, ridge: float) -> tuple[float, float]:
+        """Return ``‖Z A - T‖²`` and ``ridge ‖A‖²`` at full rank."""
+        kept, discarded = self.filters(ridge)
+        residual = self.residual_squares.sum() + discarded**2 @ self.energy
+        return float(residual), float(kept * discarded @ self.energy)
+
     def less(self, passthrough: Filter) -> Spectrum:
         """Return the spectrum for what a filter of the inputs leaves of the targets."""
         passed = passthrough(self.problem.in_units(self.axes))

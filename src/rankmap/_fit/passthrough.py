@@ -14,6 +14,8 @@ from rankmap._maps.inversion import inverse_scales
 
 LEAST_GAIN = 0.02
 """The share of the held-out error that passing the input through must save."""
+ALIKE = 0.9
+"""Targets are unlike their inputs if passing those through leaves more of them than this."""
 
 _POOLED = 200
 """Neighbouring modes are pooled until a gain rests on this many values."""

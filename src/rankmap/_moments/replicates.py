@@ -26,8 +26,10 @@ _LEAST_PAIRS = 8
 _LEAST_GROUPS, _LEAST_SMALL_GROUPS = 8, 4
 _FEW_LEVELS, _MANY_LEVELS = 5, 15
 _MANY_INPUTS = 15
-_FILLED = 0.1
-"""Distinct rows that fill this share of the grid of their columns' levels recur by chance."""
+_CHANCE_TWINS = 0.1
+"""Rows repeat by chance if independent columns would give each row this many twins."""
+_LARGE_GROUP, _AS_CLOSE = 32, 4.0
+"""Larger groups are classes, unless their targets are about as alike as their inputs."""
 _FEW_PER_INPUT = 3
 """With more independent samples for each input than this, a twin helps a fit little."""
 
@@ -74,31 +76,38 @@ def _reach(rows: Array, are_scarce: bool) -> float | None:
     return _NEAR if is_lone else None
 
 
-def _levels(rows: Array, least_step: float = 0.0) -> Array:
-    """Return how many values each column takes."""
-    return 1 + np.count_nonzero(np.diff(np.sort(rows.real, axis=0), axis=0) > least_step, axis=0)
-
-
-def _typical_levels(standardised: Array) -> float:
-    levels = _levels(standardised, _SAME**2)
+def _levels(rows: Array) -> float:
+    """Return how many values a typical column takes, of those that vary."""
+    levels = 1 + np.count_nonzero(np.diff(np.sort(rows.real, axis=0), axis=0) > _SAME**2, axis=0)
     return float(np.median(levels[levels > 1])) if levels.max() > 1 else 1.0
 
 
-def chance_weight(kept: KeptRows) -> int | None:
-    """Return the weight of one sample, if rows take so few values that they repeat by chance."""
+def chance_weight(kept: KeptRows, inputs: int) -> float | None:
+    """Return the weight of one sample, if rows repeat by chance, and were not copied."""
     weights = kept.weights
     if not np.ptp(weights) or (weights % 1).any() or weights.max() > 2**53:
         return None
-    levels = _levels(kept.rows())
-    if levels.max() > len(kept) / 2 or np.log(levels).sum() > np.log(len(kept) / _FILLED):
-        return None
-    return int(np.gcd.reduce(weights.astype(int)))
+    unit, twins = float(np.gcd.reduce(weights.astype(int))), float(len(kept))
+    if not kept.rows(np.flatnonzero(weights > unit), slice(inputs)).any():
+        return unit  # Only rows with no input repeat, as where an instrument stood idle.
+    for column in kept.rows().T:
+        shares = np.bincount(np.unique(column, return_inverse=True)[1], weights) / weights.sum()
+        twins *= shares @ shares
+        if twins < _CHANCE_TWINS or len(shares) > len(kept) / 2:
+            return None
+    return unit
+
+
+def _within(rows: Array, groups: Array) -> float:
+    """Return the squared distances of standardised rows from the first of their groups."""
+    first = np.unique(groups, return_index=True)[1]
+    return float(column_squares(rows - rows[first[groups]]).sum())
 
 
 def _by_distance(rows: Array, are_scarce: bool) -> Array | None:
     """Return groups that a gap in the distances sets apart."""
     # A designed experiment repeats a few levels of its factors, and so will new samples.
-    if (reach := _reach(rows, are_scarce)) is None or _typical_levels(rows) <= _FEW_LEVELS:
+    if (reach := _reach(rows, are_scarce)) is None or _levels(rows) <= _FEW_LEVELS:
         return None
     blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
     leaders = np.concatenate([(_squared_distances(b, rows) <= reach**2).argmax(1) for b in blocks])
@@ -115,7 +124,7 @@ def _by_target(rows: Array, targets: Array, inputs: int) -> Array | None:
     _, first, groups = np.unique(exact_hashes([targets]), return_index=True, return_inverse=True)
     if not _MANY_LEVELS <= len(first) <= min(_FEW_PER_INPUT * inputs, len(rows) - _LEAST_PAIRS):
         return None
-    if _typical_levels(_standardised(targets[first])) < _MANY_LEVELS:
+    if _levels(_standardised(targets[first])) < _MANY_LEVELS:
         return None
     # Rounding ties targets too, but then tied samples are no closer than those of the next value.
     order = np.lexsort([groups, targets[:, 0].real])
@@ -123,17 +132,20 @@ def _by_target(rows: Array, targets: Array, inputs: int) -> Array | None:
     return groups if _GAP * np.median(steps[is_tied]) < np.median(steps[~is_tied]) else None
 
 
-def replicate_groups(kept: KeptRows, inputs: int, targets: int) -> Array:
-    """Return a group's number for each kept row. Most groups usually have one member."""
-    found: list[Array | None] = [np.arange(len(kept))]
-    if len(kept) > _LEAST_GROUPS:
-        columns = _some_columns(inputs) if inputs > _COLUMNS else slice(inputs)
-        rows = _standardised(kept.rows(columns=columns))
-        # In a few dimensions, samples lie close together by chance.
-        are_scarce = inputs >= _MANY_INPUTS and len(kept) <= _FEW_PER_INPUT * _SMALL_GROUP * inputs
-        found.append(_by_distance(rows, are_scarce))
-        if targets and are_scarce:
-            found.append(
-                _by_target(rows, kept.rows(columns=inputs + _some_columns(targets)), inputs)
-            )
-    return min((groups for groups in found if groups is not None), key=np.max)
+def replicate_groups(kept: KeptRows, inputs: int, targets: int, share: float) -> Array:
+    """Return a group's number for each kept row, which are a ``share`` of all rows."""
+    alone = np.arange(len(kept))
+    if len(kept) <= _LEAST_GROUPS:
+        return alone
+    columns = _some_columns(inputs) if inputs > _COLUMNS else slice(inputs)
+    rows = _standardised(kept.rows(columns=columns))
+    # In a few dimensions, samples lie close together by chance.
+    are_scarce = inputs >= _MANY_INPUTS and len(kept) <= _FEW_PER_INPUT * _SMALL_GROUP * inputs
+    close, tied = _by_distance(rows, are_scarce), None
+    if targets and (are_scarce or close is not None):
+        values = kept.rows(columns=inputs + _some_columns(targets))
+        tied = _by_target(rows, values, inputs) if are_scarce else None
+        if close is not None and len(kept) / share > _LARGE_GROUP * (close.max() + 1):
+            is_class = _within(_standardised(values), close) > _AS_CLOSE * _within(rows, close)
+            close = None if is_class else close
+    return min((groups for groups in (alone, close, tied) if groups is not None), key=np.max)

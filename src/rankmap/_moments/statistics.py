@@ -60,7 +60,8 @@ class Statistics:
     def groups(self) -> Array:
         """For each kept row, a number that it shares only with its replicates."""
         assert self.kept is not None
-        return replicate_groups(self.kept, self.inputs, len(self.mean) - self.inputs)
+        targets, share = len(self.mean) - self.inputs, self.kept.share(self.samples)
+        return replicate_groups(self.kept, self.inputs, targets, share)
 
     @cached_property
     def independent_count(self) -> float:
@@ -81,8 +82,8 @@ class Statistics:
         return len(sizes) + once**2 / (2 * twice + once * share / (1 - share))
 
     @cached_property
-    def _chance_weight(self) -> int | None:
-        return chance_weight(self.kept) if self.kept else None
+    def _chance_weight(self) -> float | None:
+        return chance_weight(self.kept, self.inputs) if self.kept else None
 
     @property
     def examples(self) -> KeptRows | None:

@@ -227,8 +227,8 @@ def _about_ranks(trial: RankedTrial, smallest: int) -> str:
     has_rest = not trial.task.is_reversed and part > _INVERSE_ROUNDING * trial.target_rms
     if has_rest and abs(trial.rms() - part) > 0.01 * part:
         return (
-            f"The map also passes through what its {counted(rank, 'mode')} leave out. Without "
-            f"that, as from with_rank, its RMS error is {part:.4g}."
+            f"The map also passes part of its input through, beside its {counted(rank, 'mode')}. "
+            f"Without that, as from with_rank, its RMS error is {part:.4g}."
         )
     own = ", the map's own" if smallest == rank else f"; the map has rank {rank}"
     return f"The smallest rank within 1% of the best is {smallest}{own}."

@@ -15,7 +15,7 @@ from rankmap._fit.diagnostics import PairDiagnostics
 from rankmap._fit.hedge import hedged
 from rankmap._fit.least_squares import LeastSquares, Rows
 from rankmap._fit.pairs import Pairs, PosedPairs, PosedPassthrough
-from rankmap._fit.passthrough import LEAST_GAIN, best_filter
+from rankmap._fit.passthrough import ALIKE, LEAST_GAIN, best_filter
 from rankmap._fit.problems.base import Problem
 from rankmap._fit.selection import TIE, Choice, Search, advantage, with_rank
 from rankmap._linalg.tolerances import CENTRING_ERROR
@@ -29,8 +29,6 @@ _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
 _LIKE_SPREADS = 0.3, 1.8
 """Scaling gains nothing where the log spreads have this standard deviation and range, or less."""
-_ALIKE = 0.9
-"""Targets are unlike their inputs if passing those through leaves more of them than this."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -92,13 +90,11 @@ class RegressionProblem(Problem):
         solution, statistics = super().solve(gathered), gathered.forward
         if not self._may_pass(statistics):
             return solution
-        means = statistics.mean.reshape(2, -1)
+        offsets = squares(np.subtract(*np.split(statistics.mean, 2)))
 
-        def input_errors(rows: Rows) -> Array | None:
+        def input_errors(rows: Rows) -> Array:
             misses = column_squares(rows.inputs - rows.targets) + rows.residual_squares
-            errors = misses / statistics.count + squares(means[0] - means[1])
-            total = statistics.target_variances + squares(means[1])
-            return errors if errors.sum() < _ALIKE * total.sum() else None
+            return misses / statistics.count + offsets
 
         return hedged(solution, statistics, input_errors, self.observe)
 
@@ -139,7 +135,7 @@ class RegressionProblem(Problem):
             )
             # A gain for each entry is fitted on the very rows that then judge it.
             optimism = 0.0 if passed.by_mode or np.ptp(passed.gains) == 0 else 2 / samples
-            for scaling in scalings if share < _ALIKE else ():
+            for scaling in scalings if share < ALIKE else ():
                 yield scaling.passing(passed), optimism - math.log(1 - LEAST_GAIN)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, is_complex, squares
 from rankmap._fit.diagnostics import SignalDiagnostics
-from rankmap._fit.hedge import hedged, rare_variance
+from rankmap._fit.hedge import hedged
 from rankmap._fit.least_squares import LeastSquares, Rows, times
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.passthrough import LEAST_GAIN, best_filter
@@ -20,6 +20,7 @@ from rankmap._fit.problems.base import Problem
 from rankmap._fit.shrinkage import cross_validated_shrinkage
 from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
+from rankmap._fit.unseen import rare_variance
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise
 from rankmap._maps.solution import Solution

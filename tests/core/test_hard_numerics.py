@@ -164,7 +164,7 @@ def test_samples_that_never_vary_give_finite_results(kind, count, level):
     results += [model.risk_curve_, model.coef_, model.score(problem.queries, problem.answers)]
     assert all(np.isfinite(result).all() for result in results)
     decoded = model.inverse_transform(model.transform(problem.queries))
-    knows_nothing = kind == "denoiser" and count == 1
+    knows_nothing = kind == "denoiser" and count == 1 and level > problem.noise
     assert_close(model.predict(problem.queries), problem.queries if knows_nothing else decoded)
     if kind == "operator":
         assert np.isfinite(model.solve(problem.answers)).all()

@@ -16,7 +16,7 @@ from rankmap._fit.gcv import GCV
 from rankmap._fit.least_squares import times
 
 _LEAST_ROWS, _VALUES = 256, 2**15
-_STRIDE = 6
+_STRIDE = 3
 """The correction is smooth in the ridge, so most ridges' is interpolated."""
 _EXTRAPOLATION = 0.3
 """Where a few samples have great leverage, some new ones will have more than any that was seen.

@@ -253,6 +253,15 @@ def test_no_targets_unit_chooses_the_ridge_for_replicates(rng):
     assert one.alpha_ == pytest.approx(other.alpha_)
 
 
+@pytest.mark.parametrize("scans", [70, 460])
+def test_many_frames_of_few_images_keep_their_prior(xrays, scans, rng):
+    train, test = xrays[0][500:545, 4:22, 4:22], xrays[1][:100, 4:22, 4:22]
+    frames = train.repeat(scans, axis=0) + 1e-3 * normal(rng, 45 * scans, 18, 18)
+    once, model = (Denoiser(noise=0.05).fit(images) for images in (train, frames))
+    assert model.evaluate(test).error < 1.1 * once.evaluate(test).error
+    assert coverage(model, *model.map_.simulate(test, seed=0)) >= 0.9
+
+
 def test_replicated_images_keep_their_prior(xrays, rng):
     train, test = xrays[0][300:340], xrays[1][:100]
     again = train.repeat(4, axis=0) + 1e-3 * normal(rng, 160, 28, 28)

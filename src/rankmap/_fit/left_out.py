@@ -24,6 +24,7 @@ from rankmap._maps.inversion import inverse_scales
 from rankmap._moments.statistics import Statistics
 
 _MOST_ROWS = 512
+_MOSTLY = 0.8
 _BLOCK = 32
 
 
@@ -40,6 +41,9 @@ class HeldOut(NamedTuple):
     def of(cls, statistics: Statistics, root: Array) -> HeldOut | None:
         if (kept := statistics.examples) is None or not root.any():
             return None
+        has_replicates = statistics.independent_count < _MOSTLY * statistics.distinct
+        if has_replicates and kept.share(statistics.samples) < 1:
+            return None  # A group's replicates that were not kept could not be left out with it.
         labels, counts = statistics.groups, np.bincount(statistics.groups)
         index = np.flatnonzero((np.cumsum(counts) - counts)[labels] < _MOST_ROWS)
         index = index[np.argsort(labels[index], kind="stable")]

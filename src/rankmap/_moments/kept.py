@@ -26,6 +26,7 @@ Keep: TypeAlias = Literal["never", "until ample", "always"]
 
 _MANY = 20_000
 _MOST_ROWS, _MOST_VALUES = 2048, 2**22
+_FEW_ROWS, _FEW_VALUES = 256, 2**16
 _CACHED_VALUES = 2**17
 _ALL, _LOW = np.uint64(2**64 - 1), np.uint64(2**32 - 1)
 """A hash's high bits are quick ones, which rule most rows out. Its low bits are exact."""
@@ -38,9 +39,11 @@ def are_ample(samples: float, inputs: int) -> bool:
 
 def budget(samples: float, inputs: int, width: int) -> int:
     """Return how many rows to keep. Of ample samples, they need only show replicates."""
-    values = _MOST_VALUES // 64 if are_ample(samples, inputs) else _MOST_VALUES
-    # A linear map can interpolate one sample more than it has inputs, so that many are counted.
-    return max(inputs + 1, min(_MOST_ROWS, values // width))
+    # A regression can interpolate one sample more than it has inputs, so that many are counted.
+    if are_ample(samples, inputs):
+        least = inputs + 1 if width > inputs else _FEW_ROWS
+        return max(least, min(_MOST_ROWS, _FEW_VALUES // width))
+    return max(inputs + 1, min(_MOST_ROWS, _MOST_VALUES // width))
 
 
 class _Piece(NamedTuple):

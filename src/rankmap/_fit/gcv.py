@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -38,6 +38,7 @@ class GCV:
     affine: bool
     targets: Scatter | None = None
     """Sums whose inputs are the targets. Without them, residuals are taken as uncorrelated."""
+    _latest: dict[float, _Directions] = field(default_factory=dict, init=False)
 
     @property
     def full_rank(self) -> int:
@@ -123,10 +124,13 @@ class GCV:
         return self._left_out(ridge, squares(self.spectrum.coordinates), self._residual_squares)
 
     def _directions(self, ridge: float) -> _Directions:
+        if ridge in self._latest:  # The rank and then the ridge are chosen with the same decoder.
+            return self._latest[ridge]
         svd = self.spectrum.whitened_svd(ridge)
         along = svd.left * svd.values / np.sqrt(self.spectrum.filters(ridge)[0])[:, None]
         decoder = svd.right.dense() if self._residual_squares.any() else None
-        return self.directions(ridge, along, svd.values, decoder)
+        self._latest.clear()
+        return self._latest.setdefault(ridge, self.directions(ridge, along, svd.values, decoder))
 
     def directions(
         self, ridge: float, along: Array, values: Array, decoder: Array | None
@@ -155,7 +159,7 @@ class GCV:
     def by_rank(self, ridge: float, directions: _Directions | None = None) -> Array:
         each = directions or self._directions(ridge)
         sensitivity = self._sensitivity(ridge, each)
-        towards, away = each.couplings()
+        towards, away = each.couplings
         pairs = sensitivity[:, None] * towards + away * sensitivity
         # Rank r pays for each pair i < r <= j.
         rotation = np.triu(np.cumsum(pairs, axis=0), 1).sum(axis=1)
@@ -167,7 +171,7 @@ class GCV:
             energy = self.spectrum.energy[:, None]
             return self._left_out(ridges, energy, self._residual_squares.sum())[:, 0]
         each = self._directions(anchor)
-        towards, away = (coupling[:rank, rank:] for coupling in each.couplings())
+        towards, away = (coupling[:rank, rank:] for coupling in each.couplings)
         exposure = np.concatenate([towards.sum(axis=1) + each.outside, away.sum(axis=0)])
         kept = self._left_out(ridges, each.energy[:, :rank], each.rest[:rank]).sum(axis=1)
         rotation = self._sensitivity(ridges, each) @ exposure
@@ -187,7 +191,8 @@ class GCV:
         return Choice(float(ridges[best]), None, curves)
 
 
-class _Directions(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Directions:
     energy: Array
     """Of the targets, along each input axis (rows) and decoder direction (columns)."""
     rest: Array
@@ -197,8 +202,9 @@ class _Directions(NamedTuple):
     dropped: Array
     outside: float
 
+    @cached_property
     def couplings(self) -> tuple[Array, Array]:
-        """Return how much noise turns direction i towards a later j, and j towards i."""
+        """How much noise turns direction i towards a later j, and j towards i."""
         ratio = np.triu((self.values / self.values[:, None]) ** 2, 1)
         closeness = np.triu(1 / np.maximum(1 - ratio, _LEAST_GAP), 1)
         noise = np.minimum(self.kept, self.dropped)

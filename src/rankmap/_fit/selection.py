@@ -13,6 +13,7 @@ from rankmap._maps.ranks import first_minimum, lowest_good_rank
 
 _STEPS_PER_DECADE = 8
 _ROUNDS = 4
+_SLIGHT = 0.01
 _DOUBT, _CLEAR = 0.1, 0.3
 """Measured log errors tie if they lie within this over √n: for two ridges, and for two scalings."""
 TIE = 1e-9
@@ -92,6 +93,9 @@ def with_rank(error: TestError, found: Search, rank: int | Literal["auto"] | Non
     is_clean = errors[best] <= FEW_DIGITS * errors[-1]
     shown = at_full_rank = ridges, errors if is_clean else errors[best] * np.exp(excess)
     lowest = int(np.searchsorted(ridges, error.least_share * ridges[best]))
+    # The turns minimise the summed error. Starting at its least usually spares one of them.
+    if rank is not None and excess[start := lowest + first_minimum(errors[lowest:])] < _SLIGHT:
+        best = start
     chosen, curves, tried = None if rank == "auto" else rank, {}, set[int]()
     while rank is not None and best not in tried and len(tried) < _ROUNDS:
         tried.add(best)

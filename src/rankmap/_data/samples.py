@@ -91,11 +91,6 @@ class Samples:
     def size(self) -> int:
         return math.prod(self.space.shape)
 
-    @property
-    def present(self) -> Array:
-        """A mask of the entries that are not left out."""
-        return ~self.space.left_out.mask if self.space.left_out else np.ones(self.size, bool)
-
     def expect(self, shape: Shape, owner: str) -> Samples:
         """Return these samples, or refuse them if they are not of ``shape``, flat or not."""
         if same_space(self.shape, shape):
@@ -288,16 +283,21 @@ class Block:
     def __len__(self) -> int:
         return int(self.parts[0].shape[0])
 
+    @property
+    def counts(self) -> Array:
+        """Each row's weight, which is one if none were given."""
+        return np.ones(len(self)) if self.weights is None else self.weights
+
     def joined(self) -> tuple[Array, Array]:
         """Return NumPy's rows with inputs and targets side by side, and a weight for each."""
-        return np.hstack(self.parts), np.ones(len(self)) if self.weights is None else self.weights
+        return np.hstack(self.parts), self.counts
 
     def without_left_out(self, batch: Batch) -> Block:
         """Return the block less the columns that its ``batch`` leaves out."""
         parts = list(self.parts)
         for index, (part, side) in enumerate(zip(self.parts, batch.sides, strict=True)):
             if side.space.left_out:
-                columns = arrays.beside(np.flatnonzero(side.present), part)
+                columns = arrays.beside(np.flatnonzero(side.space.present), part)
                 parts[index] = arrays.namespace(part).take(part, columns, axis=1)
         return Block(parts, self.weights, self.span)
 

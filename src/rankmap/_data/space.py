@@ -41,6 +41,11 @@ class Space(NamedTuple):
         return math.prod(self.shape)
 
     @property
+    def present(self) -> Array:
+        """A mask of the entries that are not left out."""
+        return ~self.left_out.mask if self.left_out else np.ones(self.size, bool)
+
+    @property
     def is_labelled(self) -> bool:
         return self.names is not None or self.grid is not None
 

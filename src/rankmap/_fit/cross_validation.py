@@ -20,7 +20,9 @@ from rankmap._moments.folds import Fold, gather_folds
 from rankmap._moments.scatter import SquareRoot
 from rankmap._moments.statistics import Statistics
 
-_FOLDS, _TILT = 10, 1e-5
+_FOLDS = 10
+_TILT = 1e-5
+"""Far above rounding, and far below any real difference between two groups' spreads."""
 
 
 def replicate_folds(statistics: Statistics) -> tuple[Fold, ...]:

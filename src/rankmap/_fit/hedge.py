@@ -43,8 +43,7 @@ def hedged(
     count, space = statistics.independent_count, statistics.spaces[-1]
     if count >= max(PLENTIFUL * space.size, ENOUGH):
         return solution
-    is_present = np.ones(space.size, bool) if space.left_out is None else ~space.left_out.mask
-    unseen, varies = unseen_variance(statistics, is_present), statistics.target_variances > 0
+    unseen, varies = unseen_variance(statistics), statistics.target_variances > 0
     if count >= ENOUGH and not unseen.any():
         return solution
     plain = input_errors(Rows.of(statistics.scatter))
@@ -53,7 +52,7 @@ def hedged(
         return solution
     if statistics.count <= 1 or (count <= 2 and varies.any()):
         # With one held out, the other shows nothing of how samples vary.
-        return _mixed(solution, 0.0, is_present, plain)
+        return _mixed(solution, 0.0, space.present, plain)
     harm = _harm(solution, unseen, observe)
     return _weighed(solution, statistics, plain, harm, varies | (unseen > 0))
 

@@ -27,6 +27,7 @@ from rankmap._moments.scatter import Gram, Scatter
 from rankmap._moments.statistics import Statistics
 
 _SOME_TARGETS = 17
+"""A mean of log errors over about this many targets picks nearly the ridge that all would."""
 
 
 class Rows(NamedTuple):

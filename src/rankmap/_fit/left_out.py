@@ -25,6 +25,7 @@ from rankmap._moments.statistics import Statistics
 
 _MOST_ROWS = 512
 _MOSTLY = 0.8
+"""Replicates matter once fewer than this share of the distinct samples are independent."""
 _BLOCK = 32
 
 

@@ -14,6 +14,7 @@ from rankmap._maps.ranks import first_minimum, lowest_good_rank
 _STEPS_PER_DECADE = 8
 _ROUNDS = 4
 _SLIGHT = 0.01
+"""A ridge whose log criterion is within this of the best serves as well to start from."""
 _DOUBT, _CLEAR = 0.1, 0.3
 """Measured log errors tie if they lie within this over √n: for two ridges, and for two scalings."""
 TIE = 1e-9

@@ -65,8 +65,8 @@ def _surprise(statistics: Statistics) -> Array:
     return unseen
 
 
-def unseen_variance(statistics: Statistics, is_present: Array) -> Array:
+def unseen_variance(statistics: Statistics) -> Array:
     """Return the variance to allow for in each target. It is zero for those that stay constant."""
-    is_constant = is_present & (statistics.target_variances == 0)
+    is_constant = statistics.spaces[-1].present & (statistics.target_variances == 0)
     rare = rare_variance(statistics) / max(int(is_constant.sum()), 1)
     return _surprise(statistics) + rare * is_constant

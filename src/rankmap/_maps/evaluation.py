@@ -227,8 +227,7 @@ class Evaluator:
             sums = self.sums(inputs, marked(targets, self.left_out), outputs, block.weights)
             if noise is None or noise.gain is None:
                 return sums
-            counts = np.ones(len(block)) if block.weights is None else block.weights
-            return sums._replace(signal=counts @ np.fmax(inputs, 0))
+            return sums._replace(signal=block.counts @ np.fmax(inputs, 0))
 
         def quietly(batch: Batch, block: Block) -> Sums:
             # In a context of their own, the map's methods open no progress bars.

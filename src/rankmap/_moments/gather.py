@@ -105,7 +105,7 @@ def _as_rows(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance)
     parts: list[Statistics] = []
     height = max(2 * block_height(batch), 4 * batch.inputs)
     for block in batch.blocks(rows, height, sparse=batch.weights is None):
-        weights = np.ones(len(block)) if block.weights is None else block.weights
+        weights = block.counts
         count = float(weights.sum())
         with np.errstate(all="ignore"):
             # Less one of the samples, a constant column is exactly zero.

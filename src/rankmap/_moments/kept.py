@@ -77,7 +77,7 @@ class KeptRows:
 
     def with_block(self, block: Block, shifted: tuple[Array, Array] | None = None) -> KeptRows:
         """Add a block. ``shifted`` is a lasting copy of it less an origin, and that origin."""
-        weights = np.ones(len(block)) if block.weights is None else block.weights
+        weights = block.counts
         quick = quick_hashes(block.parts) & ~_LOW
         if shifted is not None:
             exact = exact_hashes(block.on_host())

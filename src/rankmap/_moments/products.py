@@ -85,7 +85,7 @@ def as_gram(kept: KeptRows | None, batch: Batch, rows: range, advance: Advance) 
     if not is_accurate:
         statistics, _ = _attempt(batch, rows, ignore, Arithmetic.DOUBLE, statistics.mean)
     if len(statistics.mean) < batch.width:  # Entries that are left out took no part in the sums.
-        present = np.concatenate([side.present for side in batch.sides])
+        present = np.concatenate([side.space.present for side in batch.sides])
         places = np.where(present, np.cumsum(present) - 1, -1)
         scatter = rearranged(statistics.scatter, places, batch.inputs)
         statistics = replace(statistics, mean=picked(statistics.mean, places), scatter=scatter)

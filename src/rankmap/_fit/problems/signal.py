@@ -99,9 +99,10 @@ class _WithPrior(Problem):
     def modes(self, statistics: Statistics) -> int:
         """Return how many of the prior's modes to add. A filter does the work of most of them."""
         shape, size = statistics.spaces[0].shape, statistics.inputs
-        if self.rank is None and not self.may_pass(statistics) and size <= 2 * MOST_MODES:
+        may_pass = self.may_pass(statistics)
+        if self.rank is None and not may_pass and size <= 2 * MOST_MODES:
             return size  # No filter can stand in for a mode that is left out.
-        if size <= MOST_MODES or not self.may_pass(statistics):
+        if size <= MOST_MODES or not may_pass:
             return mode_budget(self.given_rank)
         impulse = np.zeros(shape)
         impulse[tuple(length // 7 for length in shape)] = 1.0

@@ -16,6 +16,7 @@ import rankmap
 
 VERSION_1 = Path(__file__).parent / "version_1"
 VERSION_2 = Path(__file__).parent / "version_2"
+VERSION_3 = Path(__file__).parent / "version_3"
 
 # What the files were made from.
 SAMPLES = np.cos(np.arange(120.0) ** 2).reshape(20, 6)
@@ -38,7 +39,9 @@ def read(path):
     return json.loads(metadata["header"]), tensors
 
 
-@pytest.mark.parametrize("folder", [VERSION_1, VERSION_2], ids=lambda folder: folder.name)
+@pytest.mark.parametrize(
+    "folder", [VERSION_1, VERSION_2, VERSION_3], ids=lambda folder: folder.name
+)
 def test_each_file_has_the_version_of_its_folder(folder):
     versions = set()
     for path in folder.iterdir():
@@ -130,3 +133,20 @@ def test_a_map_that_passes_its_input_through(basis):
     centred = new - tensors["input_mean"].reshape(8, 8)
     expected = filtered(centred) + centred.reshape(-1, 64) @ rest + tensors["output_mean"]
     assert_close(rankmap.load(path).predict(new).reshape(-1, 64), expected)
+
+
+def test_a_map_that_back_projects():
+    path = VERSION_3 / "back-projection.safetensors"
+    header, tensors = read(path)
+    assert (header["back_projects"], header["passthrough"], header["real"]) == (True, "modes", True)
+    tensors |= {name: tensors[name] @ [1, 1j] for name in header["complex"]}
+    keep = tensors["operator.keep"].astype(bool)
+    data = np.fft.fft2(WIDE, norm="ortho")[:, keep]
+
+    centred, spectra = data - tensors["input_mean"], np.zeros(WIDE.shape, complex)
+    spectra[:, keep] = centred
+    modes = dctn(np.fft.ifft2(spectra, norm="ortho"), axes=(1, 2), norm="ortho")
+    passed = idctn(tensors["passthrough.gains"] * modes, axes=(1, 2), norm="ortho").reshape(-1, 64)
+    rest = centred @ tensors["passthrough.encoder"] @ tensors["passthrough.decoder"]
+    expected = (passed + rest + tensors["output_mean"]).real
+    assert_close(rankmap.load(path).predict(data).reshape(-1, 64), expected)

@@ -7,7 +7,7 @@ NumPy arrays.
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any, TypeAlias
 
@@ -124,6 +124,26 @@ def beside(values: Array, other: AnyArray, dtype: Any = None) -> AnyArray:
         return namespace(other).asarray(values, dtype=dtype, device=array_api_compat.device(other))
 
 
+def on_host(
+    linear: Callable[[Array], Array], transposed: Callable[[Array], Array], rows: AnyArray
+) -> AnyArray:
+    """Apply a ``linear`` map of NumPy rows to rows of any library. Gradients take its adjoint."""
+    if not array_api_compat.is_torch_array(rows):
+        return beside(linear(to_numpy(rows)), rows)
+
+    class Step(sys.modules["torch"].autograd.Function):  # type: ignore[misc]
+        @staticmethod
+        def forward(_context: Any, given: Any) -> Any:
+            return beside(linear(to_numpy(given)), given)
+
+        @staticmethod
+        def backward(_context: Any, gradient: Any) -> Any:
+            found = on_host(transposed, linear, gradient)
+            return found if is_complex(rows) else found.real
+
+    return Step.apply(rows)
+
+
 def place(values: AnyArray) -> str:
     """Return a key that names the array's library and device."""
     if not is_on_device(values):
@@ -134,6 +154,11 @@ def place(values: AnyArray) -> str:
 def adjoint(matrix: AnyArray) -> AnyArray:
     """Return the conjugate transpose: a view where the matrix is real, so BLAS sees symmetry."""
     return namespace(matrix).conj(matrix).T if is_complex(matrix) else matrix.T
+
+
+def as_parts(rows: Array) -> Array:
+    """Return complex rows as real ones, with each entry's real and imaginary part in turn."""
+    return np.ascontiguousarray(rows, complex).view(float)
 
 
 def squares(values: AnyArray) -> AnyArray:

@@ -19,6 +19,7 @@ from rankmap._fit.passthrough import ALIKE
 from rankmap._fit.unseen import ENOUGH, HANDFUL, is_table, unseen_variance
 from rankmap._maps.filters import Filter
 from rankmap._maps.inversion import inverse_scales
+from rankmap._maps.noise import random_signs
 from rankmap._maps.solution import Amended, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
@@ -77,6 +78,8 @@ def _weighed(
     if (risk := max(risk, 0.0) + chance * total) <= gain + _TOLERANCE * total:
         return solution
     trust = max(gain, 0.0) / (max(gain, 0.0) + risk or 1.0)
+    if solution.filter and solution.filter.operator:  # No one filter is both that and the identity.
+        return solution if gain > risk else _mixed(solution, 0.0, np.ones(len(plain)), plain)
     return _mixed(solution, trust, is_open, own + (1 - trust) * is_open * (plain - own))
 
 
@@ -85,16 +88,15 @@ def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) 
     size = len(unseen)
     if size <= _EXACT_TRACE:
         probes = np.diag(np.sqrt(unseen))
-    else:  # Hutchinson's estimate of that trace.
-        signs = np.random.default_rng(0).choice([-1, 1], (_PROBES, size))
-        probes = signs * np.sqrt(unseen / _PROBES)
+    else:
+        probes = random_signs(_PROBES, size) * np.sqrt(unseen / _PROBES)
     seen = observe(probes)
     return (probes * (seen - solution.whole(seen))).real.sum(axis=0)
 
 
 def _mixed(solution: Solution, trust: float, is_open: Array, errors: Array) -> Solution:
-    first, *others = solution.matrix.product
-    gains, by_mode = solution.filter or Filter(np.zeros(len(errors)))
+    (first, *others), added = solution.matrix.product, solution.filter
+    gains, by_mode, _ = added if added and not added.operator else Filter(np.zeros(len(errors)))
     share = (1 - trust) * (by_mode or is_open)
     product = [first, (1 - share) * (others[0] if others else np.eye(first.shape[1]))]
     passed = Filter((1 - share) * gains + share, by_mode)

@@ -95,6 +95,8 @@ class PosedSignal(Posed):
     """The samples' square-root factor, where kept rows may be left out."""
     unmodelled: float = 0.0
     """The squared error of each output that the rows do not account for."""
+    leak: float = 0.0
+    """The part of the ridge that stands for the omitted modes, and not for the noise."""
     passthrough: Filter | None = None
     """The filter for the part of an input that the rows do not explain."""
     passthrough_variance: Array | None = None
@@ -103,6 +105,12 @@ class PosedSignal(Posed):
     def passing(self, passthrough: Filter, variance: Array) -> PosedSignal:
         chosen = self.chosen | {"passthrough": float(np.mean(passthrough.gains))}
         return replace(self, passthrough=passthrough, passthrough_variance=variance, chosen=chosen)
+
+    def through(self, passthrough: Filter, rows: Array) -> Array:
+        """Return the filter of inputs, which may stand as real and imaginary parts."""
+        if not self.is_real:
+            return passthrough(rows)
+        return passthrough(np.ascontiguousarray(rows).view(complex)).real
 
     def factorise(self, rank: int | None) -> Factorisation:
         if self.passthrough is None:
@@ -114,7 +122,7 @@ class PosedSignal(Posed):
         for start in range(0, len(weights), _BLOCK):
             part = slice(start, start + _BLOCK)
             axes = self.least_squares.in_units(adjoint(turned[:, part]))
-            weights[part] -= kept[part, None] * self.passthrough(axes)
+            weights[part] -= kept[part, None] * self.through(self.passthrough, axes)
         found = found._replace(squares=None, product=[turned, weights], filter=self.passthrough)
         return self.per_sample(found)
 
@@ -202,7 +210,8 @@ class PosedSignal(Posed):
         """The squared error that the noise causes in each output, at full rank."""
         spectrum, targets = self.least_squares.spectrum, self.least_squares.rows.targets
         kept, discarded = spectrum.filters(self.ridge)
-        found = weighted_squares(kept * discarded, spectrum.coordinates)
+        share = 1 - self.leak / (self.ridge or 1.0)
+        found = weighted_squares(share * kept * discarded, spectrum.coordinates)
         if self.noise_rows:
             part = slice(len(targets) - self.noise_rows, None)
             found += column_squares((spectrum.svd.left[part] * kept) @ spectrum.coordinates)

@@ -28,13 +28,19 @@ def _sums(inputs: Array, targets: Array) -> Array:
     return np.stack([column_squares(inputs), cross, column_squares(targets)])
 
 
-def _pooled(sums: Array, shape: Shape, samples: float) -> tuple[Array, int]:
-    axes = [axis for axis, length in enumerate(shape, 1) if length > _CHANNELS]
-    side = math.ceil((_POOLED / samples) ** (1 / max(len(axes), 1))) | 1
+def window(shape: Shape, samples: float) -> Shape:
+    """Return the sides of the block of neighbouring modes that share an estimate."""
+    axes = sum(length > _CHANNELS for length in shape)
+    side = math.ceil((_POOLED / samples) ** (1 / max(axes, 1))) | 1
+    return tuple(side if length > _CHANNELS else 1 for length in shape)
+
+
+def pooled_sums(sums: Array, shape: Shape, samples: float) -> tuple[Array, int]:
+    sides = window(shape, samples)
     sums = sums.reshape(-1, *shape)
-    for axis in axes:  # A running mean would lose the quiet modes to rounding.
+    for axis, side in enumerate(sides, 1):  # A running mean would lose the quiet modes to rounding.
         sums = scipy.ndimage.convolve1d(sums, np.ones(side), axis)
-    return sums.reshape(len(sums), -1), math.prod(min(side, shape[axis - 1]) for axis in axes)
+    return sums.reshape(len(sums), -1), math.prod(map(min, sides, shape))
 
 
 def best_filter(
@@ -85,7 +91,7 @@ def best_filter(
         modes = _sums(waves, waves if targets is inputs else cosine_transform(targets, shape))
         modes += held * np.mean(noise)
         modes[2] += np.mean(rest)
-        options.append((modes, *_pooled(modes[:2], shape, samples), True))
+        options.append((modes, *pooled_sums(modes[:2], shape, samples), True))
 
     found = []
     for (power, cross, total), pooled, neighbours, by_mode in options:

@@ -16,6 +16,7 @@ import scipy
 
 from rankmap._data.arrays import Array, Shape, column_squares
 from rankmap._data.memory import require_memory
+from rankmap._fit.passthrough import window
 from rankmap._linalg import lapack
 from rankmap._linalg.tolerances import CANCELLATION
 from rankmap._maps.filters import cosine_transform
@@ -94,6 +95,15 @@ class Basis:
         weight = strengths[best] / (strengths[best] + count) if best else 0.0
         return (float(likelihood[best]) if used.sum() >= dimension else math.inf), float(weight)
 
+    def pooled_power(self, count: float) -> Array:
+        """Return each mode's median power among its neighbours, which one sample hardly moves."""
+        if self.shape is None:
+            return self.power
+        sides = window(self.shape, count)
+        return scipy.ndimage.median_filter(
+            self.power.reshape(self.shape), sides, mode="nearest"
+        ).ravel()
+
     def appended(self, rows: Array, power: Array, most: int) -> tuple[Array, float]:
         """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""
         # Where the samples already fill a square, one more square costs little.
@@ -143,7 +153,13 @@ def _cosines(length: int, frequencies: Array) -> Array:
 
 
 def with_prior(
-    rows: Array, statistics: Statistics, weight: float | None, modes: int, *, all_vary: bool = False
+    rows: Array,
+    statistics: Statistics,
+    weight: float | None,
+    modes: int,
+    *,
+    all_vary: bool = False,
+    pooled: bool = False,
 ) -> ShrunkCovariance:
     """Mix the prior into centred rows. A weight of None is chosen by marginal likelihood."""
     size, shape, count = rows.shape[1], statistics.spaces[0].shape, statistics.independent_count
@@ -165,7 +181,8 @@ def with_prior(
     if not weight:
         return ShrunkCovariance(rows)
 
-    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * basis.power, modes)
+    power = basis.pooled_power(count) if pooled else basis.power
+    mixed, omitted = basis.appended(math.sqrt(1 - weight) * rows, weight * power, modes)
     if not all_vary:
         mixed[:, ~varies] = 0.0  # A constant feature stays constant.
     return ShrunkCovariance(mixed, weight, omitted)

@@ -7,6 +7,7 @@ depends on those above the noise. So the likeliest weight is only where the sear
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -19,7 +20,6 @@ from rankmap._linalg.tolerances import FEW_DIGITS
 _TRIAL_MODES = 512
 """Wide samples are tried with only the strongest modes. The others change every error alike."""
 _STEP, _MOST_STEPS = 3.0, 8
-"""The search multiplies or divides the odds ``t / (1 - t)`` by this, while the error falls."""
 _TIE = 1e-4
 
 
@@ -29,6 +29,19 @@ def _compressed(rows: Array) -> Array:
         return rows
     values, vectors = lapack.eigh(rows @ adjoint(rows))
     return vectors * np.sqrt(np.maximum(values, 0))
+
+
+def walk(start: float, is_better: Callable[[float, float], bool], step: float, most: int) -> float:
+    """Divide, or else multiply, the odds ``t / (1 - t)`` by ``step``, while the error falls."""
+    best = start
+    for factor in (1 / step, step):
+        for _ in range(most):
+            if not is_better(weight := best * factor / (1 + best * (factor - 1)), best):
+                break
+            best = weight
+        if best != start:
+            break
+    return best
 
 
 def cross_validated_shrinkage(posed: PosedSignal) -> float:
@@ -83,12 +96,5 @@ def cross_validated_shrinkage(posed: PosedSignal) -> float:
         doubt = math.hypot(*(gains - gains.mean())) if weight > than else 0.0
         return bool(gains.sum() > _TIE * errors(than).sum() + exact + doubt)
 
-    best = start
-    for factor in (1 / _STEP, _STEP):
-        for _ in range(_MOST_STEPS):
-            if not is_better(step := best * factor / (1 + best * (factor - 1)), best):
-                break
-            best = step
-        if best != start:
-            break
+    best = walk(start, is_better, _STEP, _MOST_STEPS)
     return 0.0 if is_better(0.0, best) else best

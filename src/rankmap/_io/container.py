@@ -17,7 +17,7 @@ from rankmap._data.arrays import Array
 from rankmap._data.memory import require_memory
 from rankmap._io.atomic import replacing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 """The newest. A file gets the lowest version whose readers use it rightly."""
 _BLOCK_BYTES = 2**20
 _CODES = {

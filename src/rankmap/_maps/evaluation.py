@@ -246,7 +246,7 @@ def with_noise(clean: Evaluation, sums: Sums, noise: Noise, solution: Solution) 
     own, unchanged = float(by_rank[-1]), clean.unchanged_error
     if solution.filter is not None:
         first, second = solution.matrix.product
-        own = noise.error_through(first, second, solution.filter)
+        own = noise.error_through(first, second, solution.filter) / (1 + solution.is_real)
     if unchanged is not None:
         unchanged += noise.variances(len(sums.known)).sum() * np.mean(sums.known > 0)
     errors = clean.errors + by_rank

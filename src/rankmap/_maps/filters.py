@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import scipy
@@ -11,6 +11,9 @@ import scipy
 from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array, Shape
 from rankmap._data.threads import thread_count
+
+if TYPE_CHECKING:
+    from rankmap.operators import Operator
 
 _THREADED_VALUES = 2**18
 
@@ -23,12 +26,26 @@ def cosine_transform(rows: Array, shape: Shape, *, inverse: bool = False) -> Arr
     return transform(grids, axes=axes, norm="ortho", workers=workers).reshape(rows.shape)
 
 
+def back_projection(operator: Operator, rows: AnyArray) -> AnyArray:
+    """Return the adjoint of the operator, applied to flat rows of any array library."""
+    outputs, inputs = operator.shape
+    return arrays.on_host(
+        lambda data: operator.apply_adjoint(data).reshape(-1, inputs),
+        lambda samples: operator.apply(samples).reshape(-1, outputs),
+        rows,
+    )
+
+
 class Filter(NamedTuple):
     gains: Array
     """Real: one for each entry or, shaped like a sample, one for each cosine mode."""
     by_mode: bool = False
+    operator: Operator | None = None
+    """If given, the rows are its observations, and the gains act on their back-projection."""
 
     def __call__(self, rows: AnyArray) -> AnyArray:
+        if self.operator is not None:
+            rows = back_projection(self.operator, rows)
         if not self.by_mode:
             return rows * arrays.beside(self.gains, rows, rows.dtype)
         if arrays.is_on_device(rows):

@@ -11,6 +11,13 @@ import numpy as np
 from rankmap._data.arrays import Array, adjoint, column_squares, squares
 from rankmap._maps.filters import Filter
 
+_PROBES = 64
+
+
+def random_signs(count: int, size: int, seed: int = 0) -> Array:
+    """Return rows of ±1, the same at every call, as for Hutchinson's estimate of a trace."""
+    return np.random.default_rng(seed).choice([-1.0, 1.0], (count, size))
+
 
 @dataclass(frozen=True)
 class PoissonNoise:
@@ -74,12 +81,23 @@ class Noise:
         variance = np.broadcast_to(self.deviation**2, len(encoder)) @ squares(encoder)
         return variance if self.root is None else variance + column_squares(self.root @ encoder)
 
+    def probes(self, size: int) -> Array:
+        """Return rows that have the additive noise's variances, and nearly its covariance."""
+        rows = self.deviation * random_signs(_PROBES, size)
+        if self.root is not None:
+            rows = rows + random_signs(_PROBES, len(self.root), seed=1) @ self.root
+        return rows / math.sqrt(_PROBES)
+
     def error_through(self, first: Array, second: Array, added: Filter) -> float:
         """Return the variance of ``ε @ first @ second + added(ε)``, summed over its entries."""
         variance = np.broadcast_to(self.deviation**2, len(first))
         weighted = adjoint(first) * variance
         total = np.vdot(weighted @ first, second @ adjoint(second)).real
-        total += 2 * np.vdot(added(weighted), second).real + added.variance_through(variance).sum()
+        total += 2 * np.vdot(added(weighted), second).real
+        if added.operator is None:
+            total += added.variance_through(variance).sum()
+        else:  # The exact trace would take one back-projection for each entry.
+            total += squares(added(Noise(self.deviation).probes(len(first)))).sum()
         if self.root is not None:
             total += squares(self.root @ first @ second + added(self.root)).sum()
         return float(total)

@@ -157,9 +157,9 @@ class LowRankMap:
         require_memory(size * product[0].itemsize, "the dense matrix", "Use its two factors.")
         matrix = (product[0] @ product[1]).T if len(product) > 1 else product[0].T.copy()
         if (added := self._solution.filter) is not None:
-            for start in range(0, len(matrix), _BLOCK):  # A filter's matrix is symmetric.
-                block = matrix[start : start + _BLOCK]
-                block += added(np.eye(len(block), block.shape[1], start))
+            for start in range(0, matrix.shape[1], _BLOCK):
+                block = matrix.T[start : start + _BLOCK]
+                block += added(np.eye(len(block), matrix.shape[1], start))
         return matrix if self.output_shape else matrix[0]
 
     @property

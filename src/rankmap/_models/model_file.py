@@ -34,12 +34,14 @@ _CURVES = ("risk_curve", "expected_curve", "error_pattern")
 
 
 def write_model(path: str | os.PathLike[str], solution: Solution, metadata: FitMetadata) -> None:
-    solution, record = materialised(solution), metadata.given_operator
+    solution, added = materialised(solution), solution.filter
+    back_projects = added is not None and added.operator is not None
+    record = added.operator if added and back_projects else metadata.given_operator
     if record is not None and not isinstance(record, tuple):
         from rankmap.operators import describe
 
         record = describe(record)
-    diagnostics, added, filling = solution.diagnostics, solution.filter, metadata.filling
+    diagnostics, filling = solution.diagnostics, metadata.filling
     inversion = diagnostics.inversion
     leverage = diagnostics.leverage._asdict() if diagnostics.leverage else {}
     if leverage.get("axes") is diagnostics.novelty.axes:
@@ -64,6 +66,7 @@ def write_model(path: str | os.PathLike[str], solution: Solution, metadata: FitM
         **({"filled": filling.cells} if filling else {}),
         **({"real": True} if solution.is_real else {}),
         **({"passthrough": "modes" if added.by_mode else "entries"} if added else {}),
+        **({"back_projects": True} if back_projects else {}),
         **labels,
     }
     arrays = {
@@ -86,7 +89,9 @@ def write_model(path: str | os.PathLike[str], solution: Solution, metadata: FitM
     }
     leaves_out = metadata.inputs.left_out or metadata.outputs.left_out
     is_plain = not (leaves_out or added or solution.is_real)
-    container.write(path, header, arrays, format_version=1 if is_plain else 2)
+    container.write(
+        path, header, arrays, format_version=3 if back_projects else 1 if is_plain else 2
+    )
 
 
 def _gap_model(filler: Filler | None) -> dict[str, Array]:
@@ -100,7 +105,12 @@ def _parse_solution(header: dict[str, Any], arrays: dict[str, Array]) -> Solutio
     matrix: Factors | Unfactored = factors
     if "passthrough" in header:
         *product, gains = (arrays[name] for name in _PASSTHROUGH)
-        matrix = Unfactored(product, factors, Filter(gains, header["passthrough"] == "modes"))
+        added = Filter(gains, header["passthrough"] == "modes")
+        if "back_projects" in header:
+            from rankmap.operators import restore
+
+            added = added._replace(operator=restore(header["operator"], arrays))
+        matrix = Unfactored(product, factors, added)
     novelty, rank = Novelty(**under("novelty", arrays)), factors.singular_values.size
     leverage, inversion = under("leverage", arrays), under("inversion", arrays)
     shared = {"scales": novelty.scales, "axes": novelty.axes}

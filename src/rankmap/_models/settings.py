@@ -102,6 +102,13 @@ def _operator(value: Any, samples: Space) -> Operator:
     return as_operator(value, samples.shape)
 
 
+def _measurement(operator: Operator) -> Callable[[Operator], Operator] | None:
+    from rankmap.operators._responses import as_matrix
+    from rankmap.operators._spec import is_plain
+
+    return None if is_plain(operator) else as_matrix
+
+
 def _weights(name: str, value: Any, space: Space) -> Array | None:
     if value is None:
         return None
@@ -180,6 +187,8 @@ class Settings:
             "data_weights": partial(_weights, "data_weights", space=outputs),
         }
         checked = {name: check(given[name]) for name, check in checks.items() if name in given}
+        if operator is not None:
+            checked["as_matrix"] = _measurement(operator)
         parameters = {name: as_json(value) for name, value in given.items()}
         return cls(problem(**checked), inputs, outputs, parameters, (spaces, given))
 

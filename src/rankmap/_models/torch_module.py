@@ -50,7 +50,7 @@ class _Bypassed(torch.nn.Module):
         self.encoder, self.decoder, self.added = encoder, decoder, added
 
     def forward(self, rows: Any) -> Any:
-        passed = self.added(rows.reshape(-1, rows.shape[-1])).reshape(rows.shape)
+        passed = self.added(rows.reshape(-1, rows.shape[-1])).reshape(*rows.shape[:-1], -1)
         return self.decoder(self.encoder(rows)) + passed
 
 

@@ -44,7 +44,7 @@ def describe(operator: Operator) -> tuple[dict[str, Any], dict[str, np.ndarray]]
     >>> describe(Downsample((4, 4), 2))
     ({'kind': 'downsample', 'shape': [4, 4], 'factor': 2, 'method': 'mean'}, {})
     """
-    if not _is_plain(operator):
+    if not is_plain(operator):
         return None
     arrays: dict[str, np.ndarray] = {}
     return _encode(operator, "operator", arrays), arrays
@@ -64,9 +64,9 @@ def restore(spec: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Operat
     return operator
 
 
-def _is_plain(operator: Operator) -> bool:
+def is_plain(operator: Operator) -> bool:
     return type(operator) in _KINDS and all(
-        _is_plain(part) for part in operator._parameters().values() if isinstance(part, Operator)
+        is_plain(part) for part in operator._parameters().values() if isinstance(part, Operator)
     )
 
 

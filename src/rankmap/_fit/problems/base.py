@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -43,6 +44,8 @@ class Problem:
     rank: Rank
     affine: bool = False
     operator: Operator | None = None
+    as_matrix: Callable[[Operator], Operator] | None = None
+    """How to measure the operator, if it holds code."""
     noise: Noise | None = None
     image_weights: Array | None = None
     data_weights: Array | None = None

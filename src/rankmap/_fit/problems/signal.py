@@ -9,20 +9,21 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from rankmap._data.arrays import Array, column_squares, is_complex, squares
+from rankmap._data.arrays import Array, as_parts, column_squares, is_complex, squares
+from rankmap._fit.back_projection import best_attempt, likely_mean, misses_what_shows, with_leak
 from rankmap._fit.diagnostics import SignalDiagnostics
 from rankmap._fit.hedge import hedged
 from rankmap._fit.least_squares import LeastSquares, Rows, times
 from rankmap._fit.left_out import PosedSignal
-from rankmap._fit.passthrough import LEAST_GAIN, best_filter
 from rankmap._fit.prior import MOST_MODES, mode_budget, with_prior
 from rankmap._fit.problems.base import Problem
 from rankmap._fit.shrinkage import cross_validated_shrinkage
 from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
-from rankmap._fit.unseen import rare_variance
+from rankmap._fit.unexplained import with_filter, with_wiener_filter
+from rankmap._fit.unseen import HANDFUL, rare_variance
 from rankmap._maps.filters import cosine_transform
-from rankmap._maps.noise import Noise
+from rankmap._maps.noise import Noise, random_signs
 from rankmap._maps.solution import Solution
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
@@ -32,7 +33,7 @@ from rankmap._moments.statistics import Statistics
 _SHARED = {"rank": None, "affine": True}
 _FEW_MODES = 384
 _LIKE_A_FILTER = 0.9
-"""An operator is nearly a filter if it keeps this share of a cosine mode's image in that mode."""
+"""An operator is nearly a filter if it keeps this share of the cosine modes' images in place."""
 _SMALL_SQUARE = 1024
 _TRACE_OF_NOISE = 1e-6
 """This share of an entry's own spread, as noise, changes the map only in the twelfth digit."""
@@ -50,9 +51,7 @@ class _WithPrior(Problem):
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        modes, may_vary = self.modes(statistics), self._constants_may_vary(statistics)
-        covariance = with_prior(rows, statistics, self.shrinkage, modes, all_vary=may_vary)
-        signal = Signal.of(statistics, covariance, len(rows), self.observe)
+        signal = self._signal(statistics, rows, self.shrinkage, self.modes(statistics))
         posed = self.pose_signal(signal, rows)
         # Uneven noise mixes the omitted modes into the others. The trials would fend that off with
         # too weak a prior, and lose what the filter then cannot give back.
@@ -66,6 +65,19 @@ class _WithPrior(Problem):
         if self.may_pass(statistics) and is_wide and (posed.omitted or not posed.shrinkage):
             return self._with_passthrough(posed)
         return posed
+
+    def _signal(
+        self,
+        statistics: Statistics,
+        rows: Array,
+        weight: float | None,
+        modes: int,
+        *,
+        pooled: bool = False,
+    ) -> Signal:
+        may_vary = self._constants_may_vary(statistics)
+        covariance = with_prior(rows, statistics, weight, modes, all_vary=may_vary, pooled=pooled)
+        return Signal.of(statistics, covariance, len(rows), self.observe)
 
     def solve(self, gathered: Gathered) -> Solution:
         solution, statistics = super().solve(gathered), gathered.forward
@@ -91,46 +103,48 @@ class _WithPrior(Problem):
 
     def _constants_may_vary(self, statistics: Statistics) -> bool:
         """Say whether holding entries constant, as they were so far, costs over their noise."""
-        if self.noise is None or not self.may_pass(statistics):
+        if self.noise is None or self.rank is not None or self.shrinkage is not None:
+            return False
+        if statistics.independent_count <= HANDFUL:  # So few often agree by chance.
+            return True
+        if not self.may_pass(statistics):
             return False
         noise = self.noise.at(statistics.mean.real).deviation ** 2
         return bool(rare_variance(statistics) > np.sum(noise * (statistics.target_variances == 0)))
 
     def modes(self, statistics: Statistics) -> int:
         """Return how many of the prior's modes to add. A filter does the work of most of them."""
-        shape, size = statistics.spaces[0].shape, statistics.inputs
-        may_pass = self.may_pass(statistics)
-        if self.rank is None and not may_pass and size <= 2 * MOST_MODES:
-            return size  # No filter can stand in for a mode that is left out.
-        if size <= MOST_MODES or not may_pass:
+        if self.rank is not None:
             return mode_budget(self.given_rank)
-        impulse = np.zeros(shape)
-        impulse[tuple(length // 7 for length in shape)] = 1.0
-        wave = cosine_transform(impulse.reshape(1, -1), shape, inverse=True)
-        image = self.observe(wave)
-        is_filter = abs(np.vdot(wave, image)) ** 2 > _LIKE_A_FILTER * column_squares(image).sum()
-        return _FEW_MODES if is_filter else MOST_MODES
+        size = statistics.inputs
+        if not self.may_pass(statistics):
+            return size if size <= 2 * MOST_MODES else MOST_MODES
+        return _FEW_MODES if size > MOST_MODES and self._is_filter(statistics) else MOST_MODES
+
+    def _is_filter(self, statistics: Statistics) -> bool:
+        """Say whether each cosine mode's gain is much the same, whatever the other modes do."""
+        if self.operator is None:
+            return True
+        shape, signs = statistics.spaces[0].shape, random_signs(2, statistics.inputs)
+        images = self.observe(cosine_transform(signs, shape, inverse=True))
+        gains = signs * cosine_transform(images, shape)
+        return bool(np.vdot(*gains).real > _LIKE_A_FILTER * squares(gains).sum() / 2)
 
     def _with_passthrough(self, posed: PosedSignal) -> PosedSignal:
         """Add the best filter for what the rows do not explain, if held-out samples gain."""
         if posed.is_real or not posed.samples or posed.shrinkage == 1 or self.noise is None:
             return posed
-        problem, statistics = posed.least_squares, posed.statistics
-        noise = self.noise.at(posed.input_mean.real).deviation ** 2
-        if posed.held_out is None:
-            scale = 1 / math.sqrt(1 - posed.shrinkage)
-            inputs, targets = (scale * side[posed.sample_rows] for side in problem.rows[:2])
-            return _with_wiener_filter(posed, problem.in_units(inputs), targets, noise)
-        missed = posed.left_out(posed.ridge)[0]
-        rest = problem.in_units(posed.left_out(posed.ridge, problem.rows.inputs)[0])
-        shape, count = statistics.spaces[0].shape, statistics.independent_count
-        passed, _ = best_filter(rest, missed, shape, min(count, len(rest)), noise=noise)
-        before = column_squares(missed) + posed.noise_variance
-        after = column_squares(missed - passed(rest)) + passed.variance_through(noise)
-        after += posed.noise_variance
-        if after.sum() >= (1 - LEAST_GAIN) * before.sum():
-            return posed
-        return posed.passing(passed, after)
+        problem, noise = posed.least_squares, self._noise_in(posed)
+        if posed.held_out is not None:
+            return with_filter(posed, noise)
+        scale = 1 / math.sqrt(1 - posed.shrinkage)
+        inputs, targets = (scale * side[posed.sample_rows] for side in problem.rows[:2])
+        variances = noise.variances(inputs.shape[1])
+        return with_wiener_filter(posed, problem.in_units(inputs), targets, variances)
+
+    def _noise_in(self, posed: PosedSignal) -> Noise:
+        assert self.noise is not None
+        return self.noise.at(posed.input_mean.real)
 
     def pose_signal(self, signal: Signal, root: Array | None = None) -> PosedSignal:
         count = signal.statistics.count
@@ -150,7 +164,7 @@ class _WithPrior(Problem):
             inputs, targets, means = targets, inputs, means[::-1]
         is_real = self.observed == "inputs" and is_complex(inputs) and not is_complex(targets)
         if is_real:  # Only the real and imaginary parts apart let the map use the conjugate too.
-            inputs, noise = np.ascontiguousarray(inputs, complex).view(float), noise.in_parts()
+            inputs, noise = as_parts(inputs), noise.in_parts()
         scales, ridge, extra = _noise_terms(noise, inputs, count)
         inputs = times(inputs, scales)
         if len(extra):
@@ -199,6 +213,47 @@ class InverseProblem(_WithPrior):
     defaults: ClassVar[dict[str, Any]] = {"operator": None, "noise": None} | ForwardProblem.defaults
     observed = "inputs"
 
+    def pose(self, gathered: Gathered) -> PosedSignal:
+        statistics = gathered.forward
+        if not self._may_back_project(statistics):
+            return super().pose(gathered)
+        if self.as_matrix is None:
+            return self._back_projecting(statistics) or super().pose(gathered)
+        # Code has no adjoint that a file could hold. Its matrix has, but is slow to measure.
+        posed = super().pose(gathered)
+        has_every_mode = self.modes(statistics) == statistics.inputs
+        if has_every_mode or not misses_what_shows(posed, self._noise_in(posed), self.observe):
+            return posed
+        assert self.operator is not None
+        measured = replace(self, operator=self.as_matrix(self.operator))
+        return measured._back_projecting(statistics) or posed
+
+    def _may_back_project(self, statistics: Statistics) -> bool:
+        is_free = self.rank is None and self.shrinkage is None
+        is_wide = max(statistics.independent_count - 1, MOST_MODES) < statistics.inputs
+        return is_free and is_wide and self.modes(statistics) != _FEW_MODES
+
+    def _back_projecting(self, statistics: Statistics) -> PosedSignal | None:
+        statistics.require_frequencies("shrinkage")
+        rows = statistics.scatter.root().rows
+
+        if not (likeliest := with_prior(rows, statistics, None, 0).weight):
+            return None
+
+        def attempt(weight: float, modes: int) -> PosedSignal:
+            posed = self.pose_signal(
+                self._signal(statistics, rows, weight, modes, pooled=True), rows
+            )
+            return with_filter(with_leak(posed, self.observe), self._noise_in(posed), self.operator)
+
+        best = best_attempt(attempt, likeliest, self.modes(statistics))
+        if best is None or not self.affine:
+            return best
+        is_free = rows.any(axis=0) | self._constants_may_vary(statistics)
+        mean = np.where(is_free, likely_mean(statistics, rows), statistics.mean)
+        moved = self.observe((mean - best.output_mean)[None])[0]
+        return replace(best, input_mean=best.input_mean + moved, output_mean=mean)
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DenoiserProblem(_WithPrior):
@@ -226,37 +281,7 @@ class DenoiserProblem(_WithPrior):
         posed = replace(posed, chosen={"noise": level} | posed.chosen, unmodelled=unmodelled)
         if not known.may_pass(statistics):
             return posed
-        return _with_wiener_filter(posed, rows, rows, level**2, is_noise_shared=True)
-
-
-def _with_wiener_filter(
-    posed: PosedSignal,
-    inputs: Array,
-    targets: Array,
-    variance: Any,
-    *,
-    is_noise_shared: bool = False,
-) -> PosedSignal:
-    """With no samples to hold out, let the rows' best filter stand for the omitted modes."""
-    if not posed.omitted:
-        return posed
-    statistics = posed.statistics
-    shape, samples = statistics.spaces[0].shape, statistics.independent_count
-    noise = statistics.count * (1 - 1 / samples) * variance
-    # The gains are fitted to whole samples. By entry, they would not suit what cosine modes leave.
-    passed, share = best_filter(
-        inputs,
-        targets,
-        shape,
-        samples,
-        noise=noise,
-        is_noise_shared=is_noise_shared,
-        by_entry=len(shape) == 1,
-    )
-    signal = np.mean(column_squares(targets) - is_noise_shared * noise) / statistics.count
-    if share >= 1 - LEAST_GAIN:
-        return posed
-    return posed.passing(passed, np.full(targets.shape[1], max(share * signal, 0.0)))
+        return with_wiener_filter(posed, rows, rows, level**2, is_noise_shared=True)
 
 
 def _noise_terms(noise: Noise, inputs: Array, count: float) -> tuple[Array | None, float, Array]:

@@ -255,14 +255,23 @@ class SignalDiagnostics(Diagnostics):
 
     @cached_property
     def expected_curve(self) -> Array:
-        # At low rank the tail already holds most of what the samples' span misses.
         posed, statistics = self.posed, self.posed.statistics
         lost = tail_sums(posed.risk_by_rank.drops) / statistics.count
-        uncapped = self._evened(self._left_out[0]).sum() + lost
-        freedom = 1 - (np.arange(len(uncapped)) + posed.affine) / statistics.independent_count
-        risk = self.risk_curve + posed.unmodelled * len(self._modelled)
-        cap = np.divide(risk, freedom**2, out=uncapped.copy(), where=freedom > 0.5)
-        return np.minimum(uncapped, cap)
+        freedom = 1 - (np.arange(len(lost)) + posed.affine) / statistics.independent_count
+
+        def on_new_samples(errors: Array) -> Array:
+            """Axes that were fitted to the samples leave more of a new one than of those."""
+            return np.divide(errors, freedom**2, out=np.full(len(lost), np.inf), where=freedom > 0)
+
+        floor = self._evened(self._left_out[0]).sum()
+        curve = floor + (lost if posed.shrinkage else on_new_samples(lost))
+        has_replicates = statistics.independent_count < statistics.distinct
+        spans = len(lost) > np.count_nonzero(posed.least_squares.input_squares)
+        if spans or not has_replicates or posed.held_out:  # Else a twin has flattered the floor.
+            curve[-1] = floor
+        # At low rank the tail already holds most of what the samples' span misses.
+        cap = on_new_samples(self.risk_curve + posed.unmodelled * len(self._modelled))
+        return np.maximum(np.minimum.accumulate(np.minimum(curve, cap)), floor)
 
     @cached_property
     def leverage(self) -> Leverage:

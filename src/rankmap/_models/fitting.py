@@ -159,7 +159,7 @@ def fit(
         if cv is None:
             problem = settings.problem
             lazily = problem.is_direct and not settings.fills
-            gathered = Gathered.of(batch, problem.backward(spaces), earlier, problem.keep, lazily)
+            gathered = Gathered.of(batch, problem.backward(spaces), earlier, lazily)
             return Fit(settings, gathered, arguments)
         statistics, folds = gather_folds(batch, _splits(cv, batch, groups))
         count = None if groups is None else len(np.unique(np.asarray(groups)))

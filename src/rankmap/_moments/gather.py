@@ -17,7 +17,7 @@ from rankmap._data.samples import Batch
 from rankmap._data.shapes import format_size
 from rankmap._data.threads import Advance
 from rankmap._moments import levels
-from rankmap._moments.kept import Keep, KeptRows, are_ample, budget
+from rankmap._moments.kept import KeptRows, budget
 from rankmap._moments.products import Arithmetic, as_gram, block_height
 from rankmap._moments.scatter import Scatter, SquareRoot, add_fast, add_stably
 from rankmap._moments.statistics import Statistics, common_spaces, merge
@@ -25,6 +25,8 @@ from rankmap._moments.statistics import Statistics, common_spaces, merge
 Summarise: TypeAlias = Callable[[KeptRows | None, Batch, range, Advance], Statistics]
 Add: TypeAlias = Callable[[list[Scatter]], Scatter]
 
+_THREAD_VALUES = 2**19
+"""A thread takes longer to start than to sum fewer values than this."""
 _LEAST_SIDE = 64
 """However few the samples, the search for a ridge takes the memory of this many."""
 
@@ -38,11 +40,11 @@ class Copies(NamedTuple):
 
 
 def gather(
-    batch: Batch, previous: Statistics | None = None, *, keep: Keep = "never", lazily: bool = False
+    batch: Batch, previous: Statistics | None = None, *, keep: bool = False, lazily: bool = False
 ) -> Statistics:
     """Return the statistics of ``batch``, pooled with the ``previous`` ones.
 
-    ``keep`` says when they hold some of the rows as well. With ``lazily``, nearly square samples
+    With ``keep``, they hold some of the rows as well. With ``lazily``, nearly square samples
     stay as rows, which spares the proof that their Gram matrix resolves them.
     """
     earlier = [] if previous is None else [previous]
@@ -54,8 +56,7 @@ def gather(
         height += scatter.height + 1 if isinstance(scatter, SquareRoot) else scatter.inputs + 1
 
     kept = None
-    is_wanted = keep == "always" or (keep != "never" and not are_ample(samples, batch.inputs))
-    if is_wanted and (previous is None or previous.kept is not None):
+    if keep and (previous is None or previous.kept is not None):
         kept = KeptRows(budget(samples, batch.inputs, batch.width))
     if lazily and previous is None and height <= 2 * batch.inputs and _is_plain(batch):
         return _reduce(batch, _as_rows, add_stably, kept)
@@ -90,7 +91,11 @@ def require_room(batch: Batch, height: int, copies: Copies) -> None:
 
 def _reduce(batch: Batch, summarise: Summarise, add: Add, kept: KeptRows | None) -> Statistics:
     # LAPACK's QR holds the interpreter's lock, so the stable pass leaves threading to BLAS.
-    grain = len(batch) if add is add_stably else max(block_height(batch), 2 * batch.inputs)
+    grain = (
+        len(batch)
+        if add is add_stably
+        else max(block_height(batch), 2 * batch.inputs, _THREAD_VALUES // batch.width)
+    )
     return reduce_rows(
         batch, partial(summarise, kept), partial(merge, add=add), grain=grain, task="Fit"
     )

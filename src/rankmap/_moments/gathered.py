@@ -10,7 +10,6 @@ import numpy as np
 from rankmap._data.samples import Batch
 from rankmap._moments.folds import Fold
 from rankmap._moments.gather import gather
-from rankmap._moments.kept import Keep
 from rankmap._moments.scatter import SquareRoot
 from rankmap._moments.statistics import Statistics
 
@@ -34,11 +33,10 @@ class Gathered:
         batch: Batch,
         wanted: Backward,
         previous: Gathered | None = None,
-        keep: Keep = "always",
         lazily: bool = False,
     ) -> Gathered:
         """Return the statistics of ``batch``, pooled with the ``previous`` ones."""
-        forward = gather(batch, previous.forward if previous else None, keep=keep, lazily=lazily)
+        forward = gather(batch, previous.forward if previous else None, keep=True, lazily=lazily)
         before = previous.backward(wanted) if previous and wanted else None
         if wanted is None or (previous and not before):
             return cls(forward)

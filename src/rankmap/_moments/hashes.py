@@ -11,7 +11,7 @@ from rankmap._data import arrays
 from rankmap._data.arrays import AnyArray, Array
 
 _CACHED_VALUES = 2**17
-_QUICK_COLUMNS = 32
+_QUICK_COLUMNS, _SHORT_ROW = 13, 128
 _UNSTEADY_BITS = 24
 """Of a product by BLAS, whose last digits depend on where in its block a row lies."""
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -30,7 +30,8 @@ def picked_rows(part: AnyArray, index: Array) -> Array:
 
 
 def _quick_marks(part: AnyArray) -> Array:
-    step = max(part.shape[1] // _QUICK_COLUMNS, 1)
+    # BLAS reads a short row whole in less time than it takes to pick from it.
+    step = part.shape[1] // _QUICK_COLUMNS if part.shape[1] > _SHORT_ROW else 1
     some = part if step == 1 else part[:, ::step]
     if not arrays.is_sparse(some):
         some = arrays.to_numpy(some)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,8 +21,6 @@ from rankmap._moments.hashes import exact_hashes, picked_rows, quick_hashes
 
 PLENTIFUL = 50
 """With this many samples per dimension, no prior or ridge can lower the error by over about 2%."""
-
-Keep: TypeAlias = Literal["never", "until ample", "always"]
 
 _MANY = 20_000
 _MOST_ROWS, _MOST_VALUES = 2048, 2**22
@@ -41,8 +39,9 @@ def budget(samples: float, inputs: int, width: int) -> int:
     """Return how many rows to keep. Of ample samples, they need only show replicates."""
     # A regression can interpolate one sample more than it has inputs, so that many are counted.
     if are_ample(samples, inputs):
-        least = inputs + 1 if width > inputs else _FEW_ROWS
-        return max(least, min(_MOST_ROWS, _FEW_VALUES // width))
+        if width == inputs:
+            return _FEW_ROWS
+        return max(inputs + 1, min(_MOST_ROWS, _FEW_VALUES // width))
     return max(inputs + 1, min(_MOST_ROWS, _MOST_VALUES // width))
 
 
@@ -53,6 +52,21 @@ class _Piece(NamedTuple):
     rows: Array
     origin: Array | None = None
     """What has been taken from each row, where the rows are shared with a square-root factor."""
+
+
+class _Picks(NamedTuple):
+    """Rows with only their quick hashes so far. The rest is worked out for many blocks at once."""
+
+    quick: Array
+    weights: Array
+    parts: list[Array]
+
+
+def _as_piece(picks: Sequence[_Picks]) -> _Piece:
+    quick, weights, parts = zip(*picks, strict=True)
+    sides = [np.concatenate(side) if side[1:] else side[0] for side in zip(*parts, strict=True)]
+    hashes = np.concatenate(quick) | exact_hashes(sides) >> 32
+    return _Piece(hashes, np.concatenate(weights), np.ones(len(hashes)), np.hstack(sides))
 
 
 class _Table(NamedTuple):
@@ -70,32 +84,44 @@ class KeptRows:
     """Distinct samples in the order of their hashes, with inputs and targets side by side."""
 
     budget: int
-    pieces: tuple[_Piece, ...] = ()
+    settled: tuple[_Piece, ...] = ()
     """In pieces, so that a stream does not copy them at every batch."""
     cutoff: np.uint64 = _ALL
     """The largest hash to keep."""
+    picks: tuple[_Picks, ...] = ()
+    picked: int = 0
+    """How many rows those hold."""
+
+    @cached_property
+    def pieces(self) -> tuple[_Piece, ...]:
+        return (*self.settled, _as_piece(self.picks)) if self.picks else self.settled
 
     def with_block(self, block: Block, shifted: tuple[Array, Array] | None = None) -> KeptRows:
         """Add a block. ``shifted`` is a lasting copy of it less an origin, and that origin."""
-        weights = block.counts
-        quick = quick_hashes(block.parts) & ~_LOW
+        quick = quick_hashes(block.parts)
+        quick &= ~_LOW
         if shifted is not None:
-            exact = exact_hashes(block.on_host())
-            return self._with(_Piece(quick | exact >> 32, weights, np.ones(len(block)), *shifted))
+            hashes = quick | exact_hashes(block.on_host()) >> 32
+            return self._with(_Piece(hashes, block.counts, np.ones(len(block)), *shifted))
         kept, wanted = self, np.flatnonzero(quick <= self.cutoff)
-        if len(wanted) > self.budget / 8:
+        if len(wanted) > self.budget / 4:
             kept = self._expecting(quick[wanted])
             wanted = wanted[quick[wanted] <= kept.cutoff]
         for start in range(0, len(wanted), self.budget):  # Repeats may make them very many.
             used = wanted[start : start + self.budget]
+            weights = np.ones(len(used)) if block.weights is None else block.weights[used]
             parts = [arrays.dense(picked_rows(part, used)) for part in block.parts]
-            hashes, rows = quick[used] | exact_hashes(parts) >> 32, np.hstack(parts)
-            kept = kept._with(_Piece(hashes, weights[used], np.ones(len(used)), rows))
+            picks, picked = (
+                (*kept.picks, _Picks(quick[used], weights, parts)),
+                kept.picked + len(used),
+            )
+            kept = KeptRows(kept.budget, kept.settled, kept.cutoff, picks, picked)
+            kept = kept._with() if picked > _FEW_ROWS else kept
         return kept
 
     def _expecting(self, quick: Array) -> KeptRows:
         """Lower the cutoff for rows that are to come, since copying them is the main cost."""
-        seen = np.concatenate([quick, *(piece.hashes for piece in self.pieces)])
+        seen = np.concatenate([quick, *(each[0] for each in (*self.settled, *self.picks))])
         if len(seen) <= self.budget:
             return self
         seen = np.sort(seen | _LOW)
@@ -162,4 +188,4 @@ class KeptRows:
             p._replace(rows=change(p.rows), origin=None if p.origin is None else change(p.origin))
             for p in self.pieces
         )
-        return replace(self, pieces=tuple(pieces))
+        return KeptRows(self.budget, tuple(pieces), self.cutoff)

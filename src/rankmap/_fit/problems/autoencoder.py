@@ -87,7 +87,6 @@ class AutoencoderProblem(Problem):
     defaults: ClassVar[dict[str, Any]] = {"rank": None, "affine": True}
     diagnostics = SignalDiagnostics
     copies = Copies(6, 0, 6)
-    keep = "until ample"  # It has no setting to choose.
 
     @classmethod
     def copies_at(cls, rank: object, size: int) -> Copies:

@@ -17,7 +17,6 @@ from rankmap._maps.ranks import Rank
 from rankmap._maps.solution import Factors, Solution, Unfactored, fix_phases
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Backward, Gathered
-from rankmap._moments.kept import Keep
 
 if TYPE_CHECKING:
     from rankmap._maps.noise import Noise
@@ -36,8 +35,6 @@ class Problem:
     """What a fit and its `save` hold at most. tests/estimators/test_memory.py measures that."""
     is_paired: ClassVar[bool] = False
     needs_both_directions: ClassVar[bool] = False
-    keep: ClassVar[Keep] = "always"
-    """When it needs some of the samples themselves."""
     observed: ClassVar[Literal["inputs", "outputs"] | None] = None
     """The side of the map that a known operator makes from the samples."""
 

@@ -223,6 +223,11 @@ class Problem:
         return joint.best_map(rank, affine)
 
 
+def low_rank_part(model):
+    """Return the estimator less anything that it passes through."""
+    return model.with_rank(model.rank_) if "passthrough" in model.map_.chosen else model
+
+
 def assert_same_model(actual, expected, queries, tolerance=1e-9):
     """Require two fitted estimators to agree in all that a user sees."""
     np.testing.assert_equal(actual.rank_, expected.rank_)

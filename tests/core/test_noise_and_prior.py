@@ -11,6 +11,7 @@ from reference import (
     affine_and_linear,
     assert_close,
     flat,
+    low_rank_part,
     mean_squared,
     moment,
     normal,
@@ -175,4 +176,5 @@ def test_the_automatic_weight_falls_as_samples_arrive_and_can_be_given_back(rng)
     few, some, many = (model.shrinkage_ for model in models)
     assert 1 >= few > some > many >= 0
     assert many < 0.02
-    assert_close(rankmap.Denoiser(noise=1, shrinkage=few).fit(images[:10]).coef_, models[0].coef_)
+    given = rankmap.Denoiser(noise=1, shrinkage=few).fit(images[:10])
+    assert_close(given.coef_, low_rank_part(models[0]).coef_)

@@ -7,8 +7,8 @@ import pytest
 import scipy.io
 import skimage.data
 import statsmodels.api
-from reference import assert_close, normal
-from sklearn.datasets import load_digits
+from reference import assert_close, low_rank_part, normal
+from sklearn.datasets import load_breast_cancer, load_digits, load_iris
 from sklearn.feature_extraction.image import extract_patches_2d
 from sklearn.linear_model import Ridge, RidgeCV
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
@@ -329,7 +329,8 @@ def test_a_table_mapped_to_itself_is_no_worse_than_its_input(count, rng):
     noisy = clean + 0.1 * normal(rng, *clean.shape)
     model = ReducedRankRegression().fit(noisy[:count], clean[:count])
     assert rms(model.predict(noisy[count:]) - clean[count:]) < 0.1 * 1.015
-    assert model.evaluate(noisy[:count], clean[:count]).error == pytest.approx(model.risk_)
+    trained = low_rank_part(model).evaluate(noisy[:count], clean[:count])
+    assert trained.error == pytest.approx(model.risk_)
 
 
 @pytest.mark.parametrize("kind", ["denoiser", "pairs"])
@@ -625,3 +626,58 @@ def test_a_dark_surround_does_not_spoil_a_wide_denoiser(noise, rng):
     noisy = rng.normal(phantoms, 0.01)
     model = Denoiser(noise=noise).fit((noisy if noise == "auto" else phantoms)[:70])
     assert rms(model.predict(noisy[70:]) - phantoms[70:]) < 0.01 * 1.02
+
+
+def test_black_samples_do_not_pass_for_proof_of_low_rank(rng):
+    train, test = np.split(crops([skimage.data.coins()], 9, 209, 6), [9])
+    train[:4] = 0.0
+    observed = rng.normal(test, 2)
+    assert rms(Denoiser(noise=2).fit(train).predict(observed) - test) < 1.01 * rms(observed - test)
+
+
+@pytest.mark.parametrize("count", [17, 45, 120])
+@pytest.mark.parametrize("kind", ["denoiser", "pairs"])
+def test_entries_that_are_nearly_always_dark_may_light_up(fashion, kind, count, rng):
+    samples, ratios = 1.0 * fashion[6000:, 1::3, ::3].reshape(4000, -1), []
+    for _ in range(5):
+        train, test = np.split(rng.permutation(samples)[: count + 600], [count])
+        model, observed = few_sample_fit(kind, train, 2, rng)
+        inputs = observed(test)
+        ratios.append(rms(model.predict(inputs) - test) / rms(inputs - test))
+    assert np.mean(ratios) < 1.005
+
+
+@pytest.mark.parametrize("count", [4, 5, 7, 12])
+def test_a_lucky_fit_of_few_pairs_does_not_replace_the_input(count, rng):
+    table, ratios = load_breast_cancer().data, []
+    for _ in range(12):
+        train, test = np.split(rng.permutation(table), [count])
+        model, observed = few_sample_fit("pairs", train, 0.05, rng)
+        inputs = observed(test)
+        ratios.append(rms(model.predict(inputs) - test) / rms(inputs - test))
+    assert max(ratios) < 1.01
+
+
+def test_a_few_small_eigenvalues_are_no_floor_of_noise(rng):
+    for _ in range(30):
+        noisy = rng.normal(rng.permutation(load_iris().data)[:17], 0.02)
+        assert Denoiser(noise="auto").fit(noisy).noise_ < 0.03
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_an_autoencoders_bars_see_replicates_among_very_many_rows(is_stream, rng):
+    items = normal(rng, 2030, 60) * np.geomspace(1, 0.2, 60)
+    scans = items[:30].repeat(800, axis=0) + 1e-3 * normal(rng, 24_000, 60)
+    model = rankmap.Autoencoder(rank=12)
+    for batch in np.split(rng.permutation(scans), 4 if is_stream else 1):
+        model.partial_fit(batch)
+    assert coverage(model, items[30:], items[30:]) > 0.9
+
+
+@pytest.mark.parametrize(("items", "scans"), [(24, 1), (24, 6), (55, 1), (55, 4), (150, 1)])
+@pytest.mark.parametrize("rank", [4, 11, 18])
+def test_an_autoencoder_expects_the_error_of_new_samples(items, scans, rank, rng):
+    samples = normal(rng, items + 1000, 50).cumsum(axis=1)
+    train = samples[:items].repeat(scans, axis=0) + 1e-3 * normal(rng, items * scans, 50)
+    model, test = rankmap.Autoencoder(rank=rank).fit(train), samples[items:]
+    assert rms(model.map_.std) == pytest.approx(rms(model.predict(test) - test), rel=0.2)

@@ -14,6 +14,7 @@ from reference import (
     assert_close,
     assert_same_model,
     every_kind,
+    low_rank_part,
     normal,
     real_and_complex,
     tall_and_wide,
@@ -32,7 +33,8 @@ def test_every_way_to_apply_the_map_agrees(kind, size, complex_):
         model, queries = problem.fit(rank=rank), problem.queries
         predictions = model.predict(queries)
         assert_close(queries @ model.coef_.T + model.intercept_, predictions)
-        assert_close(model.inverse_transform(model.transform(queries)), predictions)
+        decoded = model.inverse_transform(model.transform(queries))
+        assert_close(decoded, low_rank_part(model).predict(queries))
         assert_close(model.map_.predict(queries[:1]), predictions[:1])
         assert model.transform(queries).shape == (7, model.rank_)
         assert model.n_features_in_ == queries.shape[1]

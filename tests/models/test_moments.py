@@ -15,6 +15,7 @@ from reference import (
     assert_close,
     assert_same_model,
     every_kind,
+    low_rank_part,
     normal,
     real_and_complex,
     tall_and_wide,
@@ -28,8 +29,9 @@ from rankmap import Moments
 
 def assert_same_map(model, problem, **settings):
     """Moments hold no rows on which to check an automatic setting, so give the fit their choice."""
-    expected = problem.fit(**settings | model.map_.chosen)
-    assert_close(model.predict(problem.queries), expected.predict(problem.queries))
+    chosen = {name: value for name, value in model.map_.chosen.items() if name != "passthrough"}
+    expected = problem.fit(**settings | chosen)
+    assert_close(low_rank_part(model).predict(problem.queries), expected.predict(problem.queries))
     assert_close(model.risk_curve_, expected.risk_curve_)
     whole = problem.estimator(**settings).fit(Moments.from_samples(*problem.data))
     assert_same_model(model, whole, problem.queries)

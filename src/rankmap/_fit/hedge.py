@@ -16,7 +16,7 @@ import numpy as np
 from rankmap._data.arrays import Array, squares
 from rankmap._fit.least_squares import Rows
 from rankmap._fit.passthrough import ALIKE
-from rankmap._fit.unseen import ENOUGH, HANDFUL, is_table, unseen_variance
+from rankmap._fit.unseen import ENOUGH, HANDFUL, Rare, is_table, unseen_variance
 from rankmap._maps.filters import Filter
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.noise import random_signs
@@ -25,9 +25,13 @@ from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
 _CLEAR_GAIN = 4.0
-"""A table's column that the map predicts this many times better than its input is left alone."""
-_TOLERANCE = 0.05
-"""The map is left as it is unless it may be worse than its input by this share."""
+_TRUSTED = 0.8
+"""From this trust on, mixing would save under 4% of the gain."""
+_LUCK = {False: 2.0, True: 16.0}
+"""By chance, n samples of p values show too low a log error by ``(1 + _LUCK / √p) / n``. Pairs
+have more luck, since their noise is unknown and more settings are chosen."""
+_SLIGHT = 0.02
+"""A map that changes its input by less than this share of its error can do little harm."""
 _EXACT_TRACE, _PROBES = 256, 8
 
 
@@ -44,64 +48,77 @@ def hedged(
     count, space = statistics.independent_count, statistics.spaces[-1]
     if count >= max(PLENTIFUL * space.size, ENOUGH):
         return solution
-    unseen, varies = unseen_variance(statistics), statistics.target_variances > 0
-    if count >= ENOUGH and not unseen.any():
+    rare, variances = Rare.of(statistics), statistics.target_variances
+    if count >= ENOUGH and not rare.variance:
         return solution
     plain = input_errors(Rows.of(statistics.scatter))
-    sizes = statistics.target_variances + squares(statistics.mean[-space.size :])
-    if plain.sum() >= ALIKE * sizes.sum():
+    is_unlike = plain.sum() >= ALIKE * (variances + squares(statistics.mean[-space.size :])).sum()
+    if is_unlike and not 2 < count <= HANDFUL:
         return solution
-    if statistics.count <= 1 or (count <= 2 and varies.any()):
+    if statistics.count <= 1 or (count <= 2 and variances.any()):
         # With one held out, the other shows nothing of how samples vary.
-        return _mixed(solution, 0.0, space.present, plain)
-    harm = _harm(solution, unseen, observe)
-    return _weighed(solution, statistics, plain, harm, varies | (unseen > 0))
+        return _mixed(solution, statistics, 1.0 - space.present, plain)
+    trust, usual = np.ones(space.size), 1.0
+    if count < ENOUGH:
+        harm = _harm(solution, unseen_variance(statistics), observe)
+        if abs(plain.sum() - solution.diagnostics.risk) + abs(harm.sum()) > _SLIGHT * plain.sum():
+            is_open = space.present & ~rare.mask
+            usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open)
+            trust[is_open | (rare.mask & (count <= HANDFUL))] = usual
+    if rare.variance:
+        gain = plain[rare.mask].sum()
+        trust[rare.mask] = np.minimum(trust[rare.mask], gain / (gain + rare.variance))
+    if (added := solution.filter) and (added.by_mode or added.operator):
+        # One filter cannot be both by mode and by entry, or both a back-projection and not.
+        trust[:] = round(usual) if added.operator else usual
+    trust[trust > _TRUSTED] = 1.0
+    return solution if trust.min() == 1 else _mixed(solution, statistics, trust, plain)
 
 
-def _weighed(
-    solution: Solution, statistics: Statistics, plain: Array, harm: Array, is_open: Array
-) -> Solution:
-    """Weigh the gain over the identity's errors against the harm, in the entries that may vary."""
-    count, diagnostics = statistics.independent_count, solution.diagnostics
-    # A handful of samples can show a gain by chance. So can more pairs, whose noise is unknown.
-    is_lucky = count <= HANDFUL or len(statistics.spaces) > 1
-    chance = is_lucky * (3 / count + 5 / math.sqrt(max(is_open.sum(), 1))) / count
-    weights = is_open * (inverse_scales(plain) if is_table(statistics) else 1.0)
-    if chance <= _TOLERANCE and harm @ weights <= (_TOLERANCE - chance) * (plain @ weights):
-        return solution  # That spares working out the held-out error.
+def _errors(solution: Solution) -> Array:
+    """Return each output's held-out squared error."""
+    pattern = solution.diagnostics.error_pattern
+    return pattern / (pattern.sum() or 1.0) * solution.diagnostics.expected_error
 
-    pattern = diagnostics.error_pattern
-    own = pattern * diagnostics.expected_error / (pattern.sum() or 1.0)
-    if is_table(statistics) and count > min(len(own) + 1, 2 * HANDFUL):
-        is_open = is_open & (_CLEAR_GAIN * (own + harm) > plain)
-    total, gain, risk = (float(each @ (weights * is_open)) for each in (plain, plain - own, harm))
-    if (risk := max(risk, 0.0) + chance * total) <= gain + _TOLERANCE * total:
-        return solution
-    trust = max(gain, 0.0) / (max(gain, 0.0) + risk or 1.0)
-    if solution.filter and solution.filter.operator:  # No one filter is both that and the identity.
-        return solution if gain > risk else _mixed(solution, 0.0, np.ones(len(plain)), plain)
-    return _mixed(solution, trust, is_open, own + (1 - trust) * is_open * (plain - own))
+
+def _trust(
+    statistics: Statistics, plain: Array, own: Array, harm: Array, is_open: Array
+) -> tuple[float, Array]:
+    """Weigh the gain over the identity against the harm. Return that, and the entries it is for."""
+    count, weights = statistics.independent_count, np.ones(len(own))
+
+    def luck(size: int) -> float:
+        return math.exp((1 + _LUCK[len(statistics.spaces) > 1] / math.sqrt(size or 1)) / count)
+
+    if is_table(statistics):  # A column that the map clearly predicts is left alone.
+        weights = inverse_scales(plain)
+        is_open = is_open & (luck(1) ** 2 * own + _CLEAR_GAIN * harm > plain)
+    total, error, risk = (float(each @ (weights * is_open)) for each in (plain, own, harm))
+    if (sure_gain := total - error * luck(int(is_open.sum()))) <= 0:
+        return float(not is_open.any()), is_open
+    return sure_gain / (total - error + max(risk, 0.0)), is_open
 
 
 def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) -> Array:
     """Return each entry's ``unseen`` variance that reaches the input and is then discarded."""
     size = len(unseen)
-    if size <= _EXACT_TRACE:
-        probes = np.diag(np.sqrt(unseen))
-    else:
-        probes = random_signs(_PROBES, size) * np.sqrt(unseen / _PROBES)
-    seen = observe(probes)
-    return (probes * (seen - solution.whole(seen))).real.sum(axis=0)
+    is_exact = size <= _EXACT_TRACE
+    probes = np.eye(size) if is_exact else random_signs(_PROBES, size) / math.sqrt(_PROBES)
+    seen = observe(probes := probes * np.sqrt(unseen))
+    harm = (probes * (seen - solution.whole(seen))).real.sum(axis=0)
+    return np.maximum(harm, 0) if is_exact else harm
 
 
-def _mixed(solution: Solution, trust: float, is_open: Array, errors: Array) -> Solution:
+def _mixed(solution: Solution, statistics: Statistics, trust: Array, plain: Array) -> Solution:
     (first, *others), added = solution.matrix.product, solution.filter
-    gains, by_mode, _ = added if added and not added.operator else Filter(np.zeros(len(errors)))
-    share = (1 - trust) * (by_mode or is_open)
-    product = [first, (1 - share) * (others[0] if others else np.eye(first.shape[1]))]
-    passed = Filter((1 - share) * gains + share, by_mode)
+    gains, by_mode, _ = added if added and not added.operator else Filter(np.zeros(len(trust)))
+    share, own = 1 - trust, _errors(solution) if trust.any() else plain
+    errors = own + share * (plain - own)
+    product = [first, trust * (others[0] if others else np.eye(first.shape[1]))]
+    passed = Filter((trust * gains.ravel() + share).reshape(gains.shape), by_mode)
     shift = share * (solution.input_mean - solution.output_mean)
-    whole, offset_error = solution.diagnostics, float(squares(shift).sum())
+    whole, off_centre = solution.diagnostics, solution.output_mean - statistics.mean[-len(trust) :]
+    offset_error = float(np.vdot(shift, shift + 2 * off_centre).real)
     diagnostics = Amended(
         whole,
         expected_error=lambda: float(errors.sum()),

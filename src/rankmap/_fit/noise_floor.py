@@ -23,6 +23,8 @@ POOLED_FREEDOM = 64
 _TILE_FREEDOM = 16
 _TELLING_CELLS = 1500
 """With less freedom than this, a slowly falling spectrum passes for a flat one."""
+_FEWEST_CELLS = 120
+"""With less than this, even a steep one does."""
 _DOUBT = 0.02
 """The chance that a bound is too low."""
 
@@ -74,7 +76,7 @@ def bulk_of(power: Array, freedom: float, size: int) -> Bulk:
     cells, root = float(height[count] * width[count]), math.sqrt(height[count] / width[count])
     band = ((root + 1) / max(abs(root - 1), (root + 1) / 2)) ** 2
     above = power[:count] / edges[count]
-    has_gap = count > 0 and above[-1] > 4 and left[count] >= 2
+    has_gap = count > 0 and above[-1] > 4 and left[count] >= 2 and cells >= _FEWEST_CELLS
     is_floor = has_gap or (cells >= _TELLING_CELLS and left[count] >= 2 * np.sum(above < band) + 2)
     return Bulk(count, float(variances[count]), cells, bool(is_floor))
 

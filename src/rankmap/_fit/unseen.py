@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from rankmap._data.arrays import Array, column_squares, squares
@@ -10,26 +13,37 @@ from rankmap._fit.prior import Basis
 from rankmap._moments.statistics import Statistics
 
 HANDFUL, ENOUGH = 4, 64
-_SURPRISE, _HALVING = 0.1, 2.0
-"""n alike samples leave unseen ``_SURPRISE / (2^((n - 1) / _HALVING) - 1)`` of their variance."""
-_MOST_UNEVEN = 16.0
+_SURPRISE, _TELLING = 16.0, 32
+"""n alike samples leave ``_SURPRISE / n³`` of their variance unseen, and ``_TELLING`` none."""
+_MOST_UNEVEN = 256.0
+_QUIET = 0.01
 _LEVEL_SHARE = 0.1
 """A handful may all be of one kind, such as sky, and leave this share of their mean² unseen."""
 
 
-def rare_variance(statistics: Statistics) -> float:
-    """Return how much the targets that were constant so far will vary, in all.
+class Rare(NamedTuple):
+    """The targets that were constant so far, or changed only rarely and slightly."""
 
-    What entries did in only a sample or two is what others will do in the next (Good–Turing).
-    """
-    kept, variances = statistics.kept, statistics.target_variances
-    if variances.all() or not kept or len(kept) < 3:
-        return 0.0
-    samples = kept.rows(columns=slice(-len(variances), None))
-    changes = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2]))
-    # A change that was slight by chance says little of the size of the next.
-    least = variances.mean() / (4 * len(samples))
-    return float(np.maximum(variances, least) @ np.select([changes == 1, changes == 2], [1, 0.25]))
+    mask: Array
+    variance: float
+    """How much they will vary, in all. It is zero for a true mask or border."""
+
+    @classmethod
+    def of(cls, statistics: Statistics) -> Rare:
+        """What entries did in only a few samples is what others will do next (Good–Turing)."""
+        kept, variances = statistics.kept, statistics.target_variances
+        is_constant = statistics.spaces[-1].present & (variances == 0)
+        if not is_constant.any() or not kept or len(kept) < 3:
+            return cls(is_constant, 0.0)
+        samples = kept.rows(columns=slice(-len(variances), None))
+        changes = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2]))
+        is_sparse = (changes > 0) & (changes < len(samples) - 1)
+        times = changes[is_sparse] / kept.share(statistics.samples)
+        # A change that was slight by chance says little of the size of the next.
+        sizes = np.maximum(variances[is_sparse], variances.mean() / (4 * statistics.distinct))
+        is_slight = (changes <= 2) | (variances < _QUIET * variances.mean())
+        is_rare = is_slight & (2 * changes < len(samples)) & statistics.spaces[-1].present
+        return cls(is_rare, float(sizes @ times**-2))
 
 
 def _unevenness(statistics: Statistics, varying: Array) -> float:
@@ -47,26 +61,20 @@ def is_table(statistics: Statistics) -> bool:
     return len(statistics.spaces) > 1 and len(statistics.spaces[1].shape) == 1
 
 
-def _surprise(statistics: Statistics) -> Array:
+def unseen_variance(statistics: Statistics) -> Array:
     """Return the variance to allow for in each target that varies, beyond what it has shown."""
     variances, count = statistics.target_variances, statistics.independent_count
     varying, unseen = np.flatnonzero(variances), np.zeros(len(variances))
     are_spanned = len(statistics.spaces) > 1 and count > statistics.inputs + 1
-    if not 1 < count <= ENOUGH or not len(varying) or are_spanned:
+    if count >= _TELLING or not len(varying) or are_spanned:
         return unseen
     basis = Basis.of(Rows.of(statistics.scatter).targets, None, varying, len(varying))
     if not basis.is_confined(count - 1):
-        share = _SURPRISE * _unevenness(statistics, varying) / (2 ** ((count - 1) / _HALVING) - 1)
+        share = _SURPRISE / count**3 * (1 - (count / _TELLING) ** 2)
+        share *= math.sqrt(_unevenness(statistics, varying))
         unseen[varying] = share * variances[varying]
         if count <= HANDFUL:
             unseen[varying] += _LEVEL_SHARE * squares(statistics.mean[-len(variances) :][varying])
     if not is_table(statistics):
         unseen[varying] = unseen[varying].mean()
     return unseen
-
-
-def unseen_variance(statistics: Statistics) -> Array:
-    """Return the variance to allow for in each target. It is zero for those that stay constant."""
-    is_constant = statistics.spaces[-1].present & (statistics.target_variances == 0)
-    rare = rare_variance(statistics) / max(int(is_constant.sum()), 1)
-    return _surprise(statistics) + rare * is_constant

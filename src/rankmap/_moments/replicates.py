@@ -82,14 +82,16 @@ def _levels(rows: Array) -> float:
     return float(np.median(levels[levels > 1])) if levels.max() > 1 else 1.0
 
 
-def chance_weight(kept: KeptRows, inputs: int) -> float | None:
+def chance_weight(kept: KeptRows, inputs: int, distinct: float) -> float | None:
     """Return the weight of one sample, if rows repeat by chance, and were not copied."""
     weights = kept.weights
     if not np.ptp(weights) or (weights % 1).any() or weights.max() > 2**53:
         return None
     unit, twins = float(np.gcd.reduce(weights.astype(int))), float(len(kept))
     if not kept.rows(np.flatnonzero(weights > unit), slice(inputs)).any():
-        return unit  # Only rows with no input repeat, as where an instrument stood idle.
+        # Only rows with no input repeat, as where an instrument stood idle. Among few others,
+        # they would pass for proof that all samples lie in the span of those.
+        return unit if distinct > inputs else None
     for column in kept.rows().T:
         shares = np.bincount(np.unique(column, return_inverse=True)[1], weights) / weights.sum()
         twins *= shares @ shares

@@ -83,7 +83,7 @@ class Statistics:
 
     @cached_property
     def _chance_weight(self) -> float | None:
-        return chance_weight(self.kept, self.inputs) if self.kept else None
+        return chance_weight(self.kept, self.inputs, self.distinct) if self.kept else None
 
     @property
     def examples(self) -> KeptRows | None:

@@ -21,7 +21,7 @@ from rankmap._fit.shrinkage import cross_validated_shrinkage
 from rankmap._fit.signal import Signal
 from rankmap._fit.spikes import split_noise
 from rankmap._fit.unexplained import with_filter, with_wiener_filter
-from rankmap._fit.unseen import HANDFUL, rare_variance
+from rankmap._fit.unseen import HANDFUL, Rare
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.noise import Noise, random_signs
 from rankmap._maps.solution import Solution
@@ -103,14 +103,18 @@ class _WithPrior(Problem):
 
     def _constants_may_vary(self, statistics: Statistics) -> bool:
         """Say whether holding entries constant, as they were so far, costs over their noise."""
-        if self.noise is None or self.rank is not None or self.shrinkage is not None:
+        is_free = self.rank is None and self.shrinkage is None and self.noise is not None
+        if not is_free or statistics.inputs <= MOST_MODES:  # Smaller maps pass them on by entry.
             return False
         if statistics.independent_count <= HANDFUL:  # So few often agree by chance.
             return True
         if not self.may_pass(statistics):
             return False
+        assert self.noise is not None
         noise = self.noise.at(statistics.mean.real).deviation ** 2
-        return bool(rare_variance(statistics) > np.sum(noise * (statistics.target_variances == 0)))
+        return bool(
+            Rare.of(statistics).variance > np.sum(noise * (statistics.target_variances == 0))
+        )
 
     def modes(self, statistics: Statistics) -> int:
         """Return how many of the prior's modes to add. A filter does the work of most of them."""

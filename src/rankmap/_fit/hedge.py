@@ -30,6 +30,8 @@ _TRUSTED = 0.8
 _LUCK = {False: 2.0, True: 16.0}
 """By chance, n samples of p values show too low a log error by ``(1 + _LUCK / √p) / n``. Pairs
 have more luck, since their noise is unknown and more settings are chosen."""
+_BY_CHANCE = 12
+"""In this many samples, an entry that often takes one value may well seem constant."""
 _SLIGHT = 0.02
 """A map that changes its input by less than this share of its error can do little harm."""
 _EXACT_TRACE, _PROBES = 256, 8
@@ -61,10 +63,11 @@ def hedged(
     trust, usual = np.ones(space.size), 1.0
     if count < ENOUGH:
         harm = _harm(solution, unseen_variance(statistics), observe)
-        if abs(plain.sum() - solution.diagnostics.risk) + abs(harm.sum()) > _SLIGHT * plain.sum():
+        change = abs(plain.sum() - solution.diagnostics.risk) + abs(harm.sum())
+        if count <= HANDFUL or change > _SLIGHT * plain.sum():
             is_open = space.present & ~rare.mask
             usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open)
-            trust[is_open | (rare.mask & (count <= HANDFUL))] = usual
+            trust[is_open | (rare.mask & (count <= _BY_CHANCE))] = usual
     if rare.variance:
         gain = plain[rare.mask].sum()
         trust[rare.mask] = np.minimum(trust[rare.mask], gain / (gain + rare.variance))

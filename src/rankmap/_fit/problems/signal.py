@@ -104,7 +104,8 @@ class _WithPrior(Problem):
     def _constants_may_vary(self, statistics: Statistics) -> bool:
         """Say whether holding entries constant, as they were so far, costs over their noise."""
         is_free = self.rank is None and self.shrinkage is None and self.noise is not None
-        if not is_free or statistics.inputs <= MOST_MODES:  # Smaller maps pass them on by entry.
+        is_hedged = self.operator is None and statistics.inputs <= MOST_MODES  # Entry by entry.
+        if not is_free or is_hedged:
             return False
         if statistics.independent_count <= HANDFUL:  # So few often agree by chance.
             return True

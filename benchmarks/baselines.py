@@ -73,15 +73,17 @@ def against_the_input(seed: int) -> None:
         cases = [
             (x, level) for x in sets for level in _LEVELS if x.ndim > 2 or kind != "Deblurring"
         ]
-        means = np.array(
+        ratios = np.array(
             [
-                [np.mean([_ratio(x, kind, n, level, each) for each in seeds]) for n in _COUNTS]
+                [[_ratio(x, kind, n, level, each) for each in seeds] for n in _COUNTS]
                 for x, level in cases
             ]
         )
+        means, over = ratios.mean(axis=2), (ratios > 1.05).mean(axis=(0, 2))
         typical = np.exp(np.log(means).mean(axis=0))
         print(line([kind, "Geometric mean", *(f"{each:.2f}" for each in typical)]))
-        print(line(["", "Worst case", *(f"{each:.2f}" for each in means.max(axis=0))]), flush=True)
+        print(line(["", "Worst case", *(f"{each:.2f}" for each in means.max(axis=0))]))
+        print(line(["", "Draws over 1.05", *(f"{each:.1%}" for each in over)]), flush=True)
 
 
 def _operators() -> Iterator[tuple[str, Operator, float, str, Method]]:
@@ -117,7 +119,7 @@ def against_back_projection() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m benchmarks.baselines", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1000, help="that of the first draw")
+    parser.add_argument("--seed", type=int, default=9000, help="that of the first draw")
     against_the_input(parser.parse_args().seed)
     print()
     against_back_projection()

@@ -154,3 +154,41 @@ def test_a_stream_gives_the_map_of_one_fit():
     assert_close(
         stream.predict(observed, True), np.array(fitted(HALVED).predict(observed, True)), 1e-7
     )
+
+
+def test_a_function_gives_the_map_of_the_operator_that_it_repeats():
+    model = InverseMap(operator=lambda x: x.reshape(35, 2, 38, 2).mean(axis=(1, 3)), noise=1.5)
+    observed = HALVED.apply(crops()[1])
+    assert_close(model.fit(crops()[0]).predict(observed), fitted(HALVED).predict(observed), 1e-6)
+
+
+def test_samples_of_nearly_low_rank_keep_their_accuracy(rng):
+    mixtures = np.tensordot(normal(rng, 60, 5), crops()[0][:5], 1) + 0.1 * normal(rng, 60, *SHAPE)
+    model = InverseMap(operator=HALVED, noise=1).fit(mixtures[:30])
+    observed, clean = model.map_.simulate(mixtures[30:], seed=0)
+    outputs, bars = model.predict(observed, return_std=True)
+    assert rms(outputs - clean) < 0.14  # The white part alone is 0.1.
+    assert np.mean(abs(outputs - clean) < 1.96 * bars) > 0.9
+
+
+def test_modes_that_the_operator_hides_get_no_gain():
+    patches = extract_patches_2d(
+        1.0 * skimage.data.camera(), (72, 72), max_patches=260, random_state=1
+    )
+    coarse = Downsample((72, 72), 4)
+    model = InverseMap(operator=coarse, noise=1)
+    small, test = coarse.apply(patches[220:]), patches[220:]
+    spline = scipy.ndimage.zoom(small, (1, 4, 4), order=3, grid_mode=True, mode="reflect")
+    assert rms(model.fit(patches[:220]).predict(small) - test) < rms(spline - test)
+
+
+def test_typical_observations_are_not_novel():
+    model, train = fitted(HALVED), crops()[0]
+    assert 0.3 < np.median(model.novelty(model.map_.simulate(train, seed=0)[0])) < 3
+
+
+def test_torch_gives_the_jacobian(torch):
+    model, pixels = fitted(HALVED), [0, 777, 5000]
+    module, observed = model.to_torch(torch.float64), torch.zeros(1, 35, 38, dtype=torch.float64)
+    jacobian = torch.func.jacrev(lambda y: module(y).ravel()[pixels])(observed)
+    assert_close(jacobian.detach().numpy().reshape(3, -1), model.coef_[pixels])

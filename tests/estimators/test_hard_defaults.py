@@ -681,3 +681,29 @@ def test_an_autoencoder_expects_the_error_of_new_samples(items, scans, rank, rng
     train = samples[:items].repeat(scans, axis=0) + 1e-3 * normal(rng, items * scans, 50)
     model, test = rankmap.Autoencoder(rank=rank).fit(train), samples[items:]
     assert rms(model.map_.std) == pytest.approx(rms(model.predict(test) - test), rel=0.2)
+
+
+@pytest.mark.parametrize("count", [3, 4, 5])
+def test_a_few_pairs_do_not_give_back_an_unrelated_input(count, rng):
+    flowers, errors = load_iris().data, []
+    for _ in range(15):
+        train, test = np.split(rng.permutation(flowers), [count])
+        model = ReducedRankRegression().fit(train[:, :2], train[:, 2:])
+        errors.append(rms(model.predict(test[:, :2]) - test[:, 2:]))
+    assert np.median(errors) < 1.1 * rms(flowers[:, 2:] - flowers[:, 2:].mean(axis=0))
+
+
+@pytest.mark.parametrize("count", [4, 7])
+def test_a_few_standards_carry_spectra_to_another_instrument(tablets, count, rng):
+    for _ in range(6):
+        standards = rng.permutation(400)[:count]
+        model = ReducedRankRegression().fit(*(side[standards] for side in tablets))
+        assert rms(model.predict(tablets[0]) - tablets[1]) < 0.6 * rms(tablets[0] - tablets[1])
+
+
+def test_three_samples_fill_what_a_mask_hides(xrays, rng):
+    mask = rankmap.operators.Mask((28, 28), rng.random((28, 28)) < 0.85)
+    model = InverseMap(operator=mask, noise=0.01).fit(xrays[0][900:903])
+    observed, clean = model.map_.simulate(xrays[1][:60], seed=0)
+    filled = np.where(mask.keep, observed, xrays[0][900:903].mean(axis=0))
+    assert rms(model.predict(observed) - clean) < rms(filled - clean)

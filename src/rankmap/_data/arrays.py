@@ -133,8 +133,17 @@ def on_host(
 
     class Step(sys.modules["torch"].autograd.Function):  # type: ignore[misc]
         @staticmethod
-        def forward(_context: Any, given: Any) -> Any:
+        def forward(given: Any) -> Any:
             return beside(linear(to_numpy(given)), given)
+
+        @staticmethod
+        def setup_context(*_: Any) -> None:
+            """A linear map's gradient needs nothing saved."""
+
+        @staticmethod
+        def vmap(_info: Any, axes: tuple[int], given: Any) -> tuple[Any, int]:
+            given = given.movedim(axes[0], 0)
+            return Step.apply(given.flatten(0, 1)).unflatten(0, given.shape[:2]), 0
 
         @staticmethod
         def backward(_context: Any, gradient: Any) -> Any:

@@ -22,12 +22,12 @@ from rankmap._fit.unexplained import held_out_rests
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.noise import Noise, random_signs
-from rankmap._moments.statistics import Statistics
 
 _FIRST_MODES = 160
 _LEAK = 4.0
 """Omitted modes are far from white in the data, so they count as this many times their power."""
 _STEP, _MOST_STEPS, _TIE = 20.0, 3, 0.005
+_HEAVY = 0.99
 _WORTH_MODES = 0.05
 """More modes must save this share of the error. The prior has seen the samples that judge them."""
 _PROBES, _VISIBLE = 16, 0.01
@@ -44,17 +44,27 @@ def with_leak(posed: PosedSignal, observe: Callable[[Array], Array]) -> PosedSig
     return replace(posed, ridge=posed.ridge + leak, leak=leak)
 
 
-def likely_mean(statistics: Statistics, rows: Array) -> Array:
-    """Return the mean, less the detail that a few samples leave in it by chance (James–Stein).
+def with_likely_mean(
+    posed: PosedSignal, is_free: Array, observe: Callable[[Array], Array]
+) -> PosedSignal:
+    """Take from the mean the detail that a few samples leave in it by chance (James–Stein).
 
     The map would otherwise add that detail to every output, wherever the operator hides it.
     """
-    shape, count = statistics.spaces[0].shape, statistics.independent_count
-    mean = cosine_transform(statistics.mean[None], shape)
-    chance = column_squares(cosine_transform(rows, shape)) / (statistics.count * max(count - 1, 1))
+    if not posed.affine:
+        return posed
+    shape, count = posed.statistics.spaces[0].shape, posed.statistics.independent_count
+    mean = cosine_transform(posed.output_mean[None], shape)
+    # What the rows explain is corrected by each observation, and needs no shrinking.
+    chance = column_squares(cosine_transform(posed.left_out(posed.ridge)[0], shape)) / (count + 1)
     (chance, power), _ = pooled_sums(np.vstack([chance, squares(mean)]), shape, 1)
-    kept = np.maximum(1 - chance * inverse_scales(power), 0)
-    return cosine_transform(kept * mean, shape, inverse=True)[0]
+    step = -np.minimum(chance * inverse_scales(power), 1) * mean
+    step = is_free * cosine_transform(step, shape, inverse=True)
+    return replace(
+        posed,
+        input_mean=posed.input_mean + observe(step)[0],
+        output_mean=posed.output_mean + step[0],
+    )
 
 
 def _error(posed: PosedSignal) -> float:
@@ -75,7 +85,9 @@ def best_attempt(
     def is_better(weight: float, than: float) -> bool:
         return (1 - _TIE) * _error(trial(than)) > _error(trial(weight))
 
-    best = trial(weight := walk(likeliest, is_better, _STEP, _MOST_STEPS))
+    # The error is often flat near the likeliest weight, and falls only far above it.
+    start = _HEAVY if likeliest < _HEAVY and is_better(_HEAVY, likeliest) else likeliest
+    best = trial(weight := walk(start, is_better, _STEP, _MOST_STEPS))
     trial.cache_clear()
     for modes in (4 * _FIRST_MODES, most):
         if modes == best.statistics.inputs:

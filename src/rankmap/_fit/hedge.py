@@ -10,11 +10,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from rankmap._data.arrays import Array, squares
-from rankmap._fit.least_squares import Rows
 from rankmap._fit.passthrough import ALIKE
 from rankmap._fit.unseen import ENOUGH, HANDFUL, Rare, is_table, unseen_variance
 from rankmap._maps.filters import Filter
@@ -24,7 +24,7 @@ from rankmap._maps.solution import Amended, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
-_CLEAR_GAIN = 4.0
+_CLEAR_GAIN, _HIDDEN = 4.0, 100.0
 _TRUSTED = 0.8
 """From this trust on, mixing would save under 4% of the gain."""
 _LUCK = {False: 2.0, True: 16.0}
@@ -37,45 +37,55 @@ _SLIGHT = 0.02
 _EXACT_TRACE, _PROBES = 256, 8
 
 
+class Fallback(NamedTuple):
+    """Returning the input, plus an offset."""
+
+    errors: Array
+    """Each output's squared error."""
+    offset: Array | float = 0.0
+
+
 def hedged(
     solution: Solution,
     statistics: Statistics,
-    input_errors: Callable[[Rows], Array],
+    fallback: Callable[[], Fallback],
     observe: Callable[[Array], Array],
 ) -> Solution:
-    """Return the map, mixed with the identity if it may well be the worse of the two.
-
-    ``input_errors`` gives the identity's squared error in each entry, from the centred rows.
-    """
+    """Return the map, mixed with the ``fallback`` if it may well be the worse of the two."""
     count, space = statistics.independent_count, statistics.spaces[-1]
     if count >= max(PLENTIFUL * space.size, ENOUGH):
         return solution
     rare, variances = Rare.of(statistics), statistics.target_variances
     if count >= ENOUGH and not rare.variance:
         return solution
-    plain = input_errors(Rows.of(statistics.scatter))
-    is_unlike = plain.sum() >= ALIKE * (variances + squares(statistics.mean[-space.size :])).sum()
-    if is_unlike and not 2 < count <= HANDFUL:
+    plain, offset = fallback()
+    # Where the means differ, the inputs must at least tell more of the targets than their mean.
+    sizes = variances if np.any(offset) else variances + squares(statistics.mean[-space.size :])
+    is_unlike = plain.sum() >= ALIKE * sizes.sum()
+    # A handful of dark images is mostly noise, and so only seems unlike its inputs.
+    if is_unlike and (is_table(statistics) or not 2 < count <= HANDFUL):
         return solution
     if statistics.count <= 1 or (count <= 2 and variances.any()):
         # With one held out, the other shows nothing of how samples vary.
-        return _mixed(solution, statistics, 1.0 - space.present, plain)
+        return _mixed(solution, statistics, 1.0 - space.present, plain, offset)
+    # One filter cannot be both by mode and by entry, or both a back-projection and not.
+    added = solution.filter
+    by_entry = not (added and (added.by_mode or added.operator))
     trust, usual = np.ones(space.size), 1.0
     if count < ENOUGH:
         harm = _harm(solution, unseen_variance(statistics), observe)
         change = abs(plain.sum() - solution.diagnostics.risk) + abs(harm.sum())
         if count <= HANDFUL or change > _SLIGHT * plain.sum():
             is_open = space.present & ~rare.mask
-            usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open)
+            usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open, by_entry)
             trust[is_open | (rare.mask & (count <= _BY_CHANCE))] = usual
     if rare.variance:
         gain = plain[rare.mask].sum()
         trust[rare.mask] = np.minimum(trust[rare.mask], gain / (gain + rare.variance))
-    if (added := solution.filter) and (added.by_mode or added.operator):
-        # One filter cannot be both by mode and by entry, or both a back-projection and not.
+    if added and not by_entry:
         trust[:] = round(usual) if added.operator else usual
     trust[trust > _TRUSTED] = 1.0
-    return solution if trust.min() == 1 else _mixed(solution, statistics, trust, plain)
+    return solution if trust.min() == 1 else _mixed(solution, statistics, trust, plain, offset)
 
 
 def _errors(solution: Solution) -> Array:
@@ -85,21 +95,29 @@ def _errors(solution: Solution) -> Array:
 
 
 def _trust(
-    statistics: Statistics, plain: Array, own: Array, harm: Array, is_open: Array
+    statistics: Statistics, plain: Array, own: Array, harm: Array, is_open: Array, by_entry: bool
 ) -> tuple[float, Array]:
     """Weigh the gain over the identity against the harm. Return that, and the entries it is for."""
-    count, weights = statistics.independent_count, np.ones(len(own))
+    count, pairs = statistics.independent_count, len(statistics.spaces) > 1
 
-    def luck(size: int) -> float:
-        return math.exp((1 + _LUCK[len(statistics.spaces) > 1] / math.sqrt(size or 1)) / count)
+    def luck(size: float) -> float:
+        return math.exp((1 + _LUCK[pairs] / math.sqrt(size)) / count)
 
-    if is_table(statistics):  # A column that the map clearly predicts is left alone.
-        weights = inverse_scales(plain)
-        is_open = is_open & (luck(1) ** 2 * own + _CLEAR_GAIN * harm > plain)
-    total, error, risk = (float(each @ (weights * is_open)) for each in (plain, own, harm))
-    if (sure_gain := total - error * luck(int(is_open.sum()))) <= 0:
-        return float(not is_open.any()), is_open
-    return sure_gain / (total - error + max(risk, 0.0)), is_open
+    # A column, or a pixel that a mask hides, is left alone if the map clearly predicts it.
+    is_apart = is_table(statistics) | (by_entry & (plain > _HIDDEN * np.median(plain)))
+    is_open = is_open & ~(is_apart & (luck(1) ** 2 * own + _CLEAR_GAIN * harm <= plain))
+
+    def weighed(weights: Array) -> float:
+        total, error, risk = (float(each @ weights) for each in (plain, own, harm))
+        if not total:
+            return float(not own[is_open].any())
+        size = 1 / squares(plain * weights / total).sum()  # How many entries count, in effect.
+        sure_gain = total - error * luck(size)
+        return sure_gain / (total - error + max(risk, 0.0)) if sure_gain > 0 else 0.0
+
+    # Flat samples may be spectra, in one unit, or a table's columns, each in its own.
+    units = [1.0, inverse_scales(plain)] if is_table(statistics) else [1.0]
+    return max(weighed(is_open * each) for each in units), is_open
 
 
 def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) -> Array:
@@ -112,14 +130,16 @@ def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) 
     return np.maximum(harm, 0) if is_exact else harm
 
 
-def _mixed(solution: Solution, statistics: Statistics, trust: Array, plain: Array) -> Solution:
+def _mixed(
+    solution: Solution, statistics: Statistics, trust: Array, plain: Array, offset: Array | float
+) -> Solution:
     (first, *others), added = solution.matrix.product, solution.filter
     gains, by_mode, _ = added if added and not added.operator else Filter(np.zeros(len(trust)))
     share, own = 1 - trust, _errors(solution) if trust.any() else plain
     errors = own + share * (plain - own)
     product = [first, trust * (others[0] if others else np.eye(first.shape[1]))]
     passed = Filter((trust * gains.ravel() + share).reshape(gains.shape), by_mode)
-    shift = share * (solution.input_mean - solution.output_mean)
+    shift = share * (solution.input_mean + offset - solution.output_mean)
     whole, off_centre = solution.diagnostics, solution.output_mean - statistics.mean[-len(trust) :]
     offset_error = float(np.vdot(shift, shift + 2 * off_centre).real)
     diagnostics = Amended(

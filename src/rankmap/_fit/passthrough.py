@@ -20,6 +20,7 @@ ALIKE = 0.9
 _POOLED = 200
 """Neighbouring modes are pooled until a gain rests on this many values."""
 _CHANNELS = 4
+_ROUNDING = 1e-24
 
 
 def _sums(inputs: Array, targets: Array) -> Array:
@@ -91,7 +92,9 @@ def best_filter(
         modes = _sums(waves, waves if targets is inputs else cosine_transform(targets, shape))
         modes += held * np.mean(noise)
         modes[2] += np.mean(rest)
-        options.append((modes, *pooled_sums(modes[:2], shape, samples), True))
+        sums, width = pooled_sums(modes[:2], shape, samples)
+        sums[:, sums[0] < _ROUNDING * sums[0].max()] = 0.0  # An operator may hide a mode.
+        options.append((modes, sums, width, True))
 
     found = []
     for (power, cross, total), pooled, neighbours, by_mode in options:

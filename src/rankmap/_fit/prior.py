@@ -99,10 +99,11 @@ class Basis:
         """Return each mode's median power among its neighbours, which one sample hardly moves."""
         if self.shape is None:
             return self.power
-        sides = window(self.shape, count)
-        return scipy.ndimage.median_filter(
-            self.power.reshape(self.shape), sides, mode="nearest"
-        ).ravel()
+        grid, sides = self.power.reshape(self.shape), window(self.shape, count)
+        pooled = scipy.ndimage.median_filter(grid, sides, mode="nearest")
+        lowest = tuple(slice(side // 2) for side in sides)  # These tower over their neighbours.
+        pooled[lowest] = np.maximum(pooled[lowest], grid[lowest])
+        return pooled.ravel()
 
     def appended(self, rows: Array, power: Array, most: int) -> tuple[Array, float]:
         """Return ``rows`` above the strongest modes, and the ``power`` of the modes left out."""

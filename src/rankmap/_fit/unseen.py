@@ -64,17 +64,15 @@ def is_table(statistics: Statistics) -> bool:
 def unseen_variance(statistics: Statistics) -> Array:
     """Return the variance to allow for in each target that varies, beyond what it has shown."""
     variances, count = statistics.target_variances, statistics.independent_count
-    varying, unseen = np.flatnonzero(variances), np.zeros(len(variances))
-    are_spanned = len(statistics.spaces) > 1 and count > statistics.inputs + 1
-    if count >= _TELLING or not len(varying) or are_spanned:
-        return unseen
+    varying = np.flatnonzero(variances)
+    if count >= _TELLING or not len(varying) or is_table(statistics):
+        return np.zeros(len(variances))
     basis = Basis.of(Rows.of(statistics.scatter).targets, None, varying, len(varying))
-    if not basis.is_confined(count - 1):
-        share = _SURPRISE / count**3 * (1 - (count / _TELLING) ** 2)
-        share *= math.sqrt(_unevenness(statistics, varying))
-        unseen[varying] = share * variances[varying]
-        if count <= HANDFUL:
-            unseen[varying] += _LEVEL_SHARE * squares(statistics.mean[-len(variances) :][varying])
-    if not is_table(statistics):
-        unseen[varying] = unseen[varying].mean()
-    return unseen
+    are_spanned = len(statistics.spaces) > 1 and count > statistics.inputs + 1
+    if are_spanned or basis.is_confined(count - 1):
+        return np.zeros(len(variances))
+    share = _SURPRISE / count**3 * (1 - (count / _TELLING) ** 2)
+    unseen = share * math.sqrt(_unevenness(statistics, varying)) * variances[varying].mean()
+    if count <= HANDFUL:
+        unseen += _LEVEL_SHARE * squares(statistics.mean[-len(variances) :][varying]).mean()
+    return unseen * (variances > 0)

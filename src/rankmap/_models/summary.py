@@ -56,10 +56,8 @@ def as_rows(summary: dict[str, Any]) -> list[tuple[str, str]]:
             rows.append((name, f"{text} (auto)"))
         elif value is not None and name not in ("rank", "missing"):
             rows.append((name, str(value)))
-    if (gain := summary["chosen"].get("passthrough")) is not None:
-        rows.append(
-            ("Passed through", f"what the samples do not teach, at a mean gain of {gain:.2g}")
-        )
+    if "passthrough" in summary["chosen"]:
+        rows.append(("Passed through", "what the samples do not teach"))
     return rows
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from rankmap._data.arrays import Array, column_squares, squares
 from rankmap._data.space import Space
 from rankmap._fit.diagnostics import PairDiagnostics
-from rankmap._fit.hedge import hedged
+from rankmap._fit.hedge import Fallback, hedged
 from rankmap._fit.least_squares import LeastSquares, Rows
 from rankmap._fit.pairs import Pairs, PosedPairs, PosedPassthrough
 from rankmap._fit.passthrough import ALIKE, LEAST_GAIN, best_filter
@@ -27,6 +27,7 @@ from rankmap._moments.statistics import Statistics
 
 _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
+_SIGNIFICANT = 4.0
 _LIKE_SPREADS = 0.3, 1.8
 """Scaling gains nothing where the log spreads have this standard deviation and range, or less."""
 
@@ -90,13 +91,26 @@ class RegressionProblem(Problem):
         solution, statistics = super().solve(gathered), gathered.forward
         if not self._may_pass(statistics):
             return solution
-        offsets = squares(np.subtract(*np.split(statistics.mean, 2)))
+        count = statistics.independent_count
+        difference = -np.subtract(*np.split(statistics.mean, 2))
 
-        def input_errors(rows: Rows) -> Array:
-            misses = column_squares(rows.inputs - rows.targets) + rows.residual_squares
-            return misses / statistics.count + offsets
+        def fallback() -> Fallback:
+            """Return the input plus as much of the means' difference as chance cannot explain."""
+            rows = Rows.of(statistics.scatter)
+            spread = column_squares(rows.inputs - rows.targets) + rows.residual_squares
+            spread, offsets = spread / statistics.count, squares(difference)
+            if count <= 2 or not self.affine:
+                return Fallback(spread + offsets)
+            chance = spread / (count - 1)
+            shares = (
+                (chance * units).sum() / ((offsets * units).sum() or 1.0)
+                for units in (1.0, inverse_scales(spread + offsets))
+            )
+            kept = max(1 - _SIGNIFICANT * min(shares), 0.0)
+            errors = spread + (1 - kept) ** 2 * offsets + 2 * kept * chance
+            return Fallback(errors, kept * difference)
 
-        return hedged(solution, statistics, input_errors, self.observe)
+        return hedged(solution, statistics, fallback, self.observe)
 
     def _may_pass(self, statistics: Statistics) -> bool:
         inputs, outputs = statistics.spaces

@@ -1,4 +1,4 @@
-"""The three problems that start from clean samples x, an operator F and noise ε."""
+"""The problems that start from clean samples x, an operator F and noise ε."""
 
 from __future__ import annotations
 
@@ -10,9 +10,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from rankmap._data.arrays import Array, as_parts, column_squares, is_complex, squares
-from rankmap._fit.back_projection import best_attempt, likely_mean, misses_what_shows, with_leak
 from rankmap._fit.diagnostics import SignalDiagnostics
-from rankmap._fit.hedge import hedged
+from rankmap._fit.hedge import Fallback, hedged
 from rankmap._fit.least_squares import LeastSquares, Rows, times
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.prior import MOST_MODES, mode_budget, with_prior
@@ -31,7 +30,7 @@ from rankmap._moments.scatter import Gram
 from rankmap._moments.statistics import Statistics
 
 _SHARED = {"rank": None, "affine": True}
-_FEW_MODES = 384
+FEW_MODES = 384
 _LIKE_A_FILTER = 0.9
 """An operator is nearly a filter if it keeps this share of the cosine modes' images in place."""
 _SMALL_SQUARE = 1024
@@ -40,18 +39,20 @@ _TRACE_OF_NOISE = 1e-6
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class _WithPrior(Problem):
+class WithPrior(Problem):
     diagnostics = SignalDiagnostics
     copies = Copies(10, 0, 11)
 
     shrinkage: float | None
 
     def pose(self, gathered: Gathered) -> PosedSignal:
-        statistics = gathered.forward
+        return self.with_modes(gathered.forward, self.modes(gathered.forward))
+
+    def with_modes(self, statistics: Statistics, modes: int) -> PosedSignal:
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        signal = self._signal(statistics, rows, self.shrinkage, self.modes(statistics))
+        signal = self.signal(statistics, rows, self.shrinkage, modes)
         posed = self.pose_signal(signal, rows)
         # Uneven noise mixes the omitted modes into the others. The trials would fend that off with
         # too weak a prior, and lose what the filter then cannot give back.
@@ -66,7 +67,7 @@ class _WithPrior(Problem):
             return self._with_passthrough(posed)
         return posed
 
-    def _signal(
+    def signal(
         self,
         statistics: Statistics,
         rows: Array,
@@ -75,7 +76,7 @@ class _WithPrior(Problem):
         *,
         pooled: bool = False,
     ) -> Signal:
-        may_vary = self._constants_may_vary(statistics)
+        may_vary = self.constants_may_vary(statistics)
         covariance = with_prior(rows, statistics, weight, modes, all_vary=may_vary, pooled=pooled)
         return Signal.of(statistics, covariance, len(rows), self.observe)
 
@@ -85,15 +86,16 @@ class _WithPrior(Problem):
         known = replace(self, noise=Noise(np.array(level))) if level else self
         if solution.is_real or not known.may_pass(statistics):
             return solution
-        return hedged(solution, statistics, partial(known._input_errors, statistics), self.observe)
+        return hedged(solution, statistics, partial(known._fallback, statistics), self.observe)
 
-    def _input_errors(self, statistics: Statistics, rows: Rows) -> Array:
+    def _fallback(self, statistics: Statistics) -> Fallback:
         assert self.noise is not None
+        rows = Rows.of(statistics.scatter)
         clean = np.vstack([statistics.mean, rows.inputs / math.sqrt(statistics.count)])
         seen = self.observe(clean)
         noise, misses = self.noise.at(seen[0].real), seen - clean
         offset = misses[0] if noise.mean is None else misses[0] + noise.mean
-        return squares(offset) + column_squares(misses[1:]) + noise.variances(len(offset))
+        return Fallback(squares(offset) + column_squares(misses[1:]) + noise.variances(len(offset)))
 
     def may_pass(self, statistics: Statistics) -> bool:
         """Say whether the map may pass the rest of its input through."""
@@ -101,7 +103,7 @@ class _WithPrior(Problem):
         is_alike = self.operator is None or self.operator.output_shape == shape
         return self.rank is None and self.shrinkage is None and self.noise is not None and is_alike
 
-    def _constants_may_vary(self, statistics: Statistics) -> bool:
+    def constants_may_vary(self, statistics: Statistics) -> bool:
         """Say whether holding entries constant, as they were so far, costs over their noise."""
         is_free = self.rank is None and self.shrinkage is None and self.noise is not None
         is_hedged = self.operator is None and statistics.inputs <= MOST_MODES  # Entry by entry.
@@ -124,7 +126,7 @@ class _WithPrior(Problem):
         size = statistics.inputs
         if not self.may_pass(statistics):
             return size if size <= 2 * MOST_MODES else MOST_MODES
-        return _FEW_MODES if size > MOST_MODES and self._is_filter(statistics) else MOST_MODES
+        return FEW_MODES if size > MOST_MODES and self._is_filter(statistics) else MOST_MODES
 
     def _is_filter(self, statistics: Statistics) -> bool:
         """Say whether each cosine mode's gain is much the same, whatever the other modes do."""
@@ -139,7 +141,7 @@ class _WithPrior(Problem):
         """Add the best filter for what the rows do not explain, if held-out samples gain."""
         if posed.is_real or not posed.samples or posed.shrinkage == 1 or self.noise is None:
             return posed
-        problem, noise = posed.least_squares, self._noise_in(posed)
+        problem, noise = posed.least_squares, self.noise_in(posed)
         if posed.held_out is not None:
             return with_filter(posed, noise)
         scale = 1 / math.sqrt(1 - posed.shrinkage)
@@ -147,7 +149,7 @@ class _WithPrior(Problem):
         variances = noise.variances(inputs.shape[1])
         return with_wiener_filter(posed, problem.in_units(inputs), targets, variances)
 
-    def _noise_in(self, posed: PosedSignal) -> Noise:
+    def noise_in(self, posed: PosedSignal) -> Noise:
         assert self.noise is not None
         return self.noise.at(posed.input_mean.real)
 
@@ -195,7 +197,7 @@ class _WithPrior(Problem):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class ForwardProblem(_WithPrior):
+class ForwardProblem(WithPrior):
     """Map x to ``F x``."""
 
     kind = "forward"
@@ -211,57 +213,7 @@ class ForwardProblem(_WithPrior):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class InverseProblem(_WithPrior):
-    """Map ``F x + ε`` to x."""
-
-    kind = "inverse"
-    defaults: ClassVar[dict[str, Any]] = {"operator": None, "noise": None} | ForwardProblem.defaults
-    observed = "inputs"
-
-    def pose(self, gathered: Gathered) -> PosedSignal:
-        statistics = gathered.forward
-        if not self._may_back_project(statistics):
-            return super().pose(gathered)
-        if self.as_matrix is None:
-            return self._back_projecting(statistics) or super().pose(gathered)
-        # Code has no adjoint that a file could hold. Its matrix has, but is slow to measure.
-        posed = super().pose(gathered)
-        has_every_mode = self.modes(statistics) == statistics.inputs
-        if has_every_mode or not misses_what_shows(posed, self._noise_in(posed), self.observe):
-            return posed
-        assert self.operator is not None
-        measured = replace(self, operator=self.as_matrix(self.operator))
-        return measured._back_projecting(statistics) or posed
-
-    def _may_back_project(self, statistics: Statistics) -> bool:
-        is_free = self.rank is None and self.shrinkage is None
-        is_wide = max(statistics.independent_count - 1, MOST_MODES) < statistics.inputs
-        return is_free and is_wide and self.modes(statistics) != _FEW_MODES
-
-    def _back_projecting(self, statistics: Statistics) -> PosedSignal | None:
-        statistics.require_frequencies("shrinkage")
-        rows = statistics.scatter.root().rows
-
-        if not (likeliest := with_prior(rows, statistics, None, 0).weight):
-            return None
-
-        def attempt(weight: float, modes: int) -> PosedSignal:
-            posed = self.pose_signal(
-                self._signal(statistics, rows, weight, modes, pooled=True), rows
-            )
-            return with_filter(with_leak(posed, self.observe), self._noise_in(posed), self.operator)
-
-        best = best_attempt(attempt, likeliest, self.modes(statistics))
-        if best is None or not self.affine:
-            return best
-        is_free = rows.any(axis=0) | self._constants_may_vary(statistics)
-        mean = np.where(is_free, likely_mean(statistics, rows), statistics.mean)
-        moved = self.observe((mean - best.output_mean)[None])[0]
-        return replace(best, input_mean=best.input_mean + moved, output_mean=mean)
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class DenoiserProblem(_WithPrior):
+class DenoiserProblem(WithPrior):
     """Map ``x + ε`` to x. With no ``noise``, the samples are noisy, and its level is estimated."""
 
     kind = "denoiser"

@@ -24,7 +24,9 @@ from rankmap._maps.solution import Amended, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
-_CLEAR_GAIN, _HIDDEN = 4.0, 100.0
+_CLEAR_GAIN = 4.0
+_HIDDEN = 100.0
+"""A mask hides the pixels at which the input's error is this many times the usual one."""
 _TRUSTED = 0.8
 """From this trust on, mixing would save under 4% of the gain."""
 _LUCK = {False: 2.0, True: 16.0}

@@ -28,6 +28,7 @@ from rankmap._moments.statistics import Statistics
 _CHEAP_TARGETS = 2048
 """The targets' own moments are worth their cost up to this many, or to twice the inputs."""
 _SIGNIFICANT = 4.0
+"""A difference of the means counts beyond this many times its own variance."""
 _LIKE_SPREADS = 0.3, 1.8
 """Scaling gains nothing where the log spreads have this standard deviation and range, or less."""
 

@@ -701,9 +701,37 @@ def test_a_few_standards_carry_spectra_to_another_instrument(tablets, count, rng
         assert rms(model.predict(tablets[0]) - tablets[1]) < 0.6 * rms(tablets[0] - tablets[1])
 
 
-def test_three_samples_fill_what_a_mask_hides(xrays, rng):
+@pytest.mark.parametrize("count", [2, 3])
+def test_a_few_samples_fill_what_a_mask_hides(xrays, count, rng):
     mask = rankmap.operators.Mask((28, 28), rng.random((28, 28)) < 0.85)
-    model = InverseMap(operator=mask, noise=0.01).fit(xrays[0][900:903])
+    model = InverseMap(operator=mask, noise=0.01).fit(xrays[0][900 : 900 + count])
     observed, clean = model.map_.simulate(xrays[1][:60], seed=0)
-    filled = np.where(mask.keep, observed, xrays[0][900:903].mean(axis=0))
+    filled = np.where(mask.keep, observed, xrays[0][900 : 900 + count].mean(axis=0))
     assert rms(model.predict(observed) - clean) < rms(filled - clean)
+
+
+@pytest.mark.parametrize("count", [4, 9, 70])
+@pytest.mark.parametrize("gain", [0.5, 40])
+def test_a_change_of_units_is_learned_exactly(xrays, gain, count):
+    train, test = xrays[0][1200 : 1200 + count], xrays[1][:20]
+    assert_close(ReducedRankRegression().fit(train, gain * train).predict(test), gain * test, 1e-6)
+
+
+def test_dark_pixels_keep_the_gain_of_the_others():
+    train, test = np.split(load_digits().images[300:400], [14])
+    model = ReducedRankRegression(affine=False).fit(train, 1.4 * train)
+    assert_close(model.predict(test), 1.4 * test, 1e-6)
+
+
+def test_a_constant_target_does_not_copy_its_input(rng):
+    X = normal(rng, 40, 5)
+    y = np.where(np.arange(5) == 2, 7.0, X)
+    assert_close(ReducedRankRegression().fit(X[:9], y[:9]).predict(X[9:]), y[9:], 1e-6)
+
+
+@pytest.mark.parametrize("count", [7, 15])
+def test_a_true_border_stays_dark_under_a_blur(xrays, count):
+    framed = xrays[0][1500:1560] * (np.arange(28) > 2)
+    blur = rankmap.operators.GaussianBlur((28, 28), sigma=1)
+    model = InverseMap(operator=blur, noise=0.01).fit(framed[:count])
+    assert not model.predict(model.map_.simulate(framed[30:], seed=0)[0])[..., :3].any()

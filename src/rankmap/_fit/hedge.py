@@ -17,6 +17,7 @@ import numpy as np
 from rankmap._data.arrays import Array, squares
 from rankmap._fit.passthrough import ALIKE
 from rankmap._fit.unseen import ENOUGH, HANDFUL, Rare, is_table, unseen_variance
+from rankmap._linalg.tolerances import FEW_DIGITS
 from rankmap._maps.filters import Filter
 from rankmap._maps.inversion import inverse_scales
 from rankmap._maps.noise import random_signs
@@ -25,8 +26,8 @@ from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
 
 _CLEAR_GAIN = 4.0
-_HIDDEN = 100.0
-"""A mask hides the pixels at which the input's error is this many times the usual one."""
+_UNLIKE = 10.0
+"""A constant target is not its input, if that misses it by this many times the usual error."""
 _TRUSTED = 0.8
 """From this trust on, mixing would save under 4% of the gain."""
 _LUCK = {False: 2.0, True: 16.0}
@@ -67,23 +68,29 @@ def hedged(
     # A handful of dark images is mostly noise, and so only seems unlike its inputs.
     if is_unlike and (is_table(statistics) or not 2 < count <= HANDFUL):
         return solution
+    is_hidden = ~space.present | (observe(np.ones((1, space.size)))[0] == 0)  # As by a mask.
     if statistics.count <= 1 or (count <= 2 and variances.any()):
         # With one held out, the other shows nothing of how samples vary.
-        return _mixed(solution, statistics, 1.0 - space.present, plain, offset)
+        return _mixed(solution, statistics, 1.0 * is_hidden, plain, offset)
+    if solution.diagnostics.expected_error <= FEW_DIGITS * plain.sum():
+        return solution  # No luck makes a fit exact.
     # One filter cannot be both by mode and by entry, or both a back-projection and not.
     added = solution.filter
     by_entry = not (added and (added.by_mode or added.operator))
+    is_rare = rare.mask & (plain <= _UNLIKE * np.median(plain))
     trust, usual = np.ones(space.size), 1.0
     if count < ENOUGH:
         harm = _harm(solution, unseen_variance(statistics), observe)
         change = abs(plain.sum() - solution.diagnostics.risk) + abs(harm.sum())
         if count <= HANDFUL or change > _SLIGHT * plain.sum():
-            is_open = space.present & ~rare.mask
-            usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open, by_entry)
-            trust[is_open | (rare.mask & (count <= _BY_CHANCE))] = usual
-    if rare.variance:
-        gain = plain[rare.mask].sum()
-        trust[rare.mask] = np.minimum(trust[rare.mask], gain / (gain + rare.variance))
+            is_open = space.present & ~rare.mask & ~(is_hidden & by_entry)
+            usual, is_open = _trust(statistics, plain, _errors(solution), harm, is_open)
+            trust[is_open | (is_rare & (count <= _BY_CHANCE))] = usual
+    if rare.variance and is_rare.any():
+        harm = _harm(solution, is_rare * rare.variance / is_rare.sum(), observe)
+        if (risk := harm.sum()) > FEW_DIGITS * rare.variance:
+            gain = plain[is_rare].sum()
+            trust[is_rare] = np.minimum(trust[is_rare], gain / (gain + risk))
     if added and not by_entry:
         trust[:] = round(usual) if added.operator else usual
     trust[trust > _TRUSTED] = 1.0
@@ -97,7 +104,7 @@ def _errors(solution: Solution) -> Array:
 
 
 def _trust(
-    statistics: Statistics, plain: Array, own: Array, harm: Array, is_open: Array, by_entry: bool
+    statistics: Statistics, plain: Array, own: Array, harm: Array, is_open: Array
 ) -> tuple[float, Array]:
     """Weigh the gain over the identity against the harm. Return that, and the entries it is for."""
     count, pairs = statistics.independent_count, len(statistics.spaces) > 1
@@ -105,9 +112,8 @@ def _trust(
     def luck(size: float) -> float:
         return math.exp((1 + _LUCK[pairs] / math.sqrt(size)) / count)
 
-    # A column, or a pixel that a mask hides, is left alone if the map clearly predicts it.
-    is_apart = is_table(statistics) | (by_entry & (plain > _HIDDEN * np.median(plain)))
-    is_open = is_open & ~(is_apart & (luck(1) ** 2 * own + _CLEAR_GAIN * harm <= plain))
+    if is_table(statistics):  # A column that the map clearly predicts is left alone.
+        is_open = is_open & (luck(1) ** 2 * own + _CLEAR_GAIN * harm > plain)
 
     def weighed(weights: Array) -> float:
         total, error, risk = (float(each @ weights) for each in (plain, own, harm))

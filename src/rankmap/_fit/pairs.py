@@ -150,8 +150,15 @@ class PosedPassthrough(PosedPairs):
             return posed
         rows, statistics = self.least_squares.rows, self.statistics
         inputs = self.least_squares.in_units(rows.inputs)
-        chance = squares(inputs - rows.targets).sum() + np.sum(rows.residual_squares)
-        chance /= statistics.count * max(statistics.independent_count - 1, 1)
-        shift = self._filter(difference[None])[0] * min(chance / squares(difference).sum(), 1.0)
+
+        def by_chance(step: Array, outputs: Array) -> Array:
+            chance = squares(outputs - rows.targets).sum() + np.sum(rows.residual_squares)
+            chance /= statistics.count * max(statistics.independent_count - 1, 1)
+            return step * min(chance / (squares(step).sum() or 1.0), 1.0)
+
+        # Under a gain far from one, inputs differ from targets by signal, which is no chance.
+        shift = by_chance(
+            self._filter(by_chance(difference, inputs)[None])[0], self._filter(inputs)
+        )
         omitted = statistics.count * float(squares(shift).sum())
         return replace(posed, output_mean=self.output_mean + shift, omitted=omitted)

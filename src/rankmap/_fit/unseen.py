@@ -37,7 +37,7 @@ class Rare(NamedTuple):
             return cls(is_constant, 0.0)
         samples = kept.rows(columns=slice(-len(variances), None))
         changes = np.minimum(*((samples != each).sum(axis=0) for each in samples[:2]))
-        is_sparse = (changes > 0) & (changes < len(samples) - 1)
+        is_sparse = (changes > 0) & (2 * changes <= len(samples))
         times = changes[is_sparse] / kept.share(statistics.samples)
         # A change that was slight by chance says little of the size of the next.
         sizes = np.maximum(variances[is_sparse], variances.mean() / (4 * statistics.distinct))

@@ -43,7 +43,7 @@ class InverseProblem(WithPrior):
         observations = self.operator.shape[0] * (1 + (self.operator.dtype.kind == "c"))
         # With as many modes as observations, no error would show in those.
         modes = min(most, observations // 4)
-        if most == statistics.inputs or observations <= MOST_MODES // 4:
+        if observations <= MOST_MODES // 4:
             return self.with_modes(statistics, most)
         trial = self.with_modes(statistics, modes)
         if misses_what_shows(trial, self.noise_in(trial), self.observe):

@@ -6,7 +6,6 @@ back-projected and filtered. Held-out samples choose the prior's weight, and how
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -21,7 +20,7 @@ from rankmap._fit.shrinkage import walk
 from rankmap._fit.unexplained import held_out_rests
 from rankmap._maps.filters import cosine_transform
 from rankmap._maps.inversion import inverse_scales
-from rankmap._maps.noise import Noise, random_signs
+from rankmap._maps.noise import Noise, white_probes
 
 _FIRST_MODES = 160
 _LEAK = 4.0
@@ -36,7 +35,7 @@ _PROBES, _VISIBLE = 16, 0.01
 def with_leak(posed: PosedSignal, observe: Callable[[Array], Array]) -> PosedSignal:
     """Count the omitted modes as more noise. The rows would otherwise be bent to explain them."""
     problem, size = posed.least_squares, posed.statistics.inputs
-    white = random_signs(_PROBES, size) / math.sqrt(_PROBES)
+    white = white_probes(_PROBES, size)
     images = times(
         as_parts(observe(white)) if posed.is_real else observe(white), problem.input_scales
     )
@@ -104,7 +103,7 @@ def misses_what_shows(posed: PosedSignal, noise: Noise, observe: Callable[[Array
     errors = (
         missed if posed.passthrough is None else missed - posed.through(posed.passthrough, rest)
     )
-    some = random_signs(_PROBES, len(errors)) @ errors / math.sqrt(_PROBES)
+    some = white_probes(_PROBES, len(errors)) @ errors
     seen, rows = squares(observe(some)).sum(), posed.least_squares.rows
     usual_gain = squares(posed.least_squares.in_units(rows.inputs[posed.sample_rows])).sum()
     usual_gain /= squares(rows.targets[posed.sample_rows]).sum() or 1.0

@@ -3,6 +3,7 @@
 Held-out samples show the gain G of a map A over returning the input. They cannot show the harm H
 that A does to a kind of sample that none of them was. The error of ``trust A + (1 - trust) I`` is
 about ``(1 - trust)² G + trust² H`` above A's held-out error, which is least at ``G / (G + H)``.
+The numerator counts only as much of G as luck cannot explain.
 """
 
 from __future__ import annotations
@@ -20,7 +21,7 @@ from rankmap._fit.unseen import ENOUGH, HANDFUL, Rare, is_table, unseen_variance
 from rankmap._linalg.tolerances import FEW_DIGITS
 from rankmap._maps.filters import Filter
 from rankmap._maps.inversion import inverse_scales
-from rankmap._maps.noise import random_signs
+from rankmap._maps.noise import white_probes
 from rankmap._maps.solution import Amended, Solution, Unfactored
 from rankmap._moments.kept import PLENTIFUL
 from rankmap._moments.statistics import Statistics
@@ -130,9 +131,11 @@ def _trust(
 
 def _harm(solution: Solution, unseen: Array, observe: Callable[[Array], Array]) -> Array:
     """Return each entry's ``unseen`` variance that reaches the input and is then discarded."""
+    if not unseen.any():
+        return unseen
     size = len(unseen)
     is_exact = size <= _EXACT_TRACE
-    probes = np.eye(size) if is_exact else random_signs(_PROBES, size) / math.sqrt(_PROBES)
+    probes = np.eye(size) if is_exact else white_probes(_PROBES, size)
     seen = observe(probes := probes * np.sqrt(unseen))
     harm = (probes * (seen - solution.whole(seen))).real.sum(axis=0)
     return np.maximum(harm, 0) if is_exact else harm

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from rankmap._data.arrays import Array, adjoint, column_squares
+from rankmap._data.arrays import Array, adjoint, as_parts, column_squares
 from rankmap._fit.posed import Posed
 from rankmap._gaps import covariance
 from rankmap._gaps.covariance import ALWAYS_DENSE, Evidence
@@ -76,7 +76,7 @@ def model_of_observations(posed: Posed) -> Gaussian:
     units = 1.0 if problem.input_scales is None else 1 / problem.input_scales
     rows = problem.rows.inputs * (units / math.sqrt(count))
     noise = np.broadcast_to(posed.ridge / count * units**2, rows.shape[1])
-    mean = posed.input_mean.astype(complex).view(float) if posed.is_real else posed.input_mean
+    mean = as_parts(posed.input_mean) if posed.is_real else posed.input_mean
     if rows.shape[1] <= max(ALWAYS_DENSE, len(rows)):
         return covariance.exact(mean, adjoint(rows) @ rows + np.diag(noise))
     varies = column_squares(rows) > 0

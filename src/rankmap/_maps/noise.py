@@ -14,9 +14,9 @@ from rankmap._maps.filters import Filter
 _PROBES = 64
 
 
-def random_signs(count: int, size: int, seed: int = 0) -> Array:
-    """Return rows of ±1, the same at every call, as for Hutchinson's estimate of a trace."""
-    return np.random.default_rng(seed).choice([-1.0, 1.0], (count, size))
+def white_probes(count: int, size: int, seed: int = 0) -> Array:
+    """Return random signs in columns of norm one, the same at every call (Hutchinson's probes)."""
+    return np.random.default_rng(seed).choice([-1.0, 1.0], (count, size)) / math.sqrt(count)
 
 
 @dataclass(frozen=True)
@@ -83,10 +83,10 @@ class Noise:
 
     def probes(self, size: int) -> Array:
         """Return rows that have the additive noise's variances, and nearly its covariance."""
-        rows = self.deviation * random_signs(_PROBES, size)
+        rows = self.deviation * white_probes(_PROBES, size)
         if self.root is not None:
-            rows = rows + random_signs(_PROBES, len(self.root), seed=1) @ self.root
-        return rows / math.sqrt(_PROBES)
+            rows = rows + white_probes(_PROBES, len(self.root), seed=1) @ self.root
+        return rows
 
     def error_through(self, first: Array, second: Array, added: Filter) -> float:
         """Return the variance of ``ε @ first @ second + added(ε)``, summed over its entries."""

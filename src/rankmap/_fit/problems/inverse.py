@@ -16,6 +16,7 @@ from rankmap._fit.back_projection import (
 from rankmap._fit.left_out import PosedSignal
 from rankmap._fit.prior import MOST_MODES, with_prior
 from rankmap._fit.problems.signal import FEW_MODES, ForwardProblem, WithPrior
+from rankmap._fit.signal import Signal
 from rankmap._fit.unexplained import with_filter
 from rankmap._moments.gathered import Gathered
 from rankmap._moments.statistics import Statistics
@@ -59,8 +60,10 @@ class InverseProblem(WithPrior):
             return None
 
         def attempt(weight: float, modes: int) -> PosedSignal:
-            signal = self.signal(statistics, rows, weight, modes, pooled=True)
-            posed = self.pose_signal(signal, rows)
+            covariance = with_prior(rows, statistics, weight, modes, all_vary=may_vary, pooled=True)
+            posed = self.pose_signal(
+                Signal.of(statistics, covariance, len(rows), self.observe), rows
+            )
             return with_filter(with_leak(posed, self.observe), self.noise_in(posed), self.operator)
 
         best = best_attempt(attempt, likeliest, most)

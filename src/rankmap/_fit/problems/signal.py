@@ -22,7 +22,7 @@ from rankmap._fit.spikes import split_noise
 from rankmap._fit.unexplained import with_filter, with_wiener_filter
 from rankmap._fit.unseen import HANDFUL, Rare
 from rankmap._maps.filters import cosine_transform
-from rankmap._maps.noise import Noise, random_signs
+from rankmap._maps.noise import Noise, white_probes
 from rankmap._maps.solution import Solution
 from rankmap._moments.gather import Copies
 from rankmap._moments.gathered import Gathered
@@ -52,7 +52,9 @@ class WithPrior(Problem):
         if self.shrinkage is None:
             statistics.require_frequencies("shrinkage")
         rows = statistics.scatter.root().rows
-        signal = self.signal(statistics, rows, self.shrinkage, modes)
+        may_vary = self.constants_may_vary(statistics)
+        covariance = with_prior(rows, statistics, self.shrinkage, modes, all_vary=may_vary)
+        signal = Signal.of(statistics, covariance, len(rows), self.observe)
         posed = self.pose_signal(signal, rows)
         # Uneven noise mixes the omitted modes into the others. The trials would fend that off with
         # too weak a prior, and lose what the filter then cannot give back.
@@ -66,19 +68,6 @@ class WithPrior(Problem):
         if self.may_pass(statistics) and is_wide and (posed.omitted or not posed.shrinkage):
             return self._with_passthrough(posed)
         return posed
-
-    def signal(
-        self,
-        statistics: Statistics,
-        rows: Array,
-        weight: float | None,
-        modes: int,
-        *,
-        pooled: bool = False,
-    ) -> Signal:
-        may_vary = self.constants_may_vary(statistics)
-        covariance = with_prior(rows, statistics, weight, modes, all_vary=may_vary, pooled=pooled)
-        return Signal.of(statistics, covariance, len(rows), self.observe)
 
     def solve(self, gathered: Gathered) -> Solution:
         solution, statistics = super().solve(gathered), gathered.forward
@@ -132,7 +121,7 @@ class WithPrior(Problem):
         """Say whether each cosine mode's gain is much the same, whatever the other modes do."""
         if self.operator is None:
             return True
-        shape, signs = statistics.spaces[0].shape, random_signs(2, statistics.inputs)
+        shape, signs = statistics.spaces[0].shape, white_probes(2, statistics.inputs)
         images = self.observe(cosine_transform(signs, shape, inverse=True))
         gains = signs * cosine_transform(images, shape)
         return bool(np.vdot(*gains).real > _LIKE_A_FILTER * squares(gains).sum() / 2)
